@@ -1,0 +1,1 @@
+"""Calibrant: probability calibration as a service. docs/architecture.md is the map."""

@@ -1,0 +1,1 @@
+"""The audit trail's format: hash chains, signatures and their verification."""

@@ -1,0 +1,1 @@
+"""Pictures, pages and exports. This layer draws and formats; the core computes."""

@@ -1,0 +1,1 @@
+"""Heavy work, away from the process that serves predictions."""

@@ -1,0 +1,79 @@
+"""Expected values are the tables of Pluto and Tasche (2005), to their last printed digit."""
+
+import pytest
+
+from app.core.risk.low_default import most_prudent_pds
+from app.errors import InvalidInput
+
+OBLIGORS, NONE, FEW = [100, 400, 300], [0, 0, 0], [0, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("defaults", "correlation", "confidence", "percent"),
+    [
+        (NONE, 0, 0.5, [0.09, 0.10, 0.23]),
+        (NONE, 0, 0.9, [0.29, 0.33, 0.76]),
+        (NONE, 0, 0.95, [0.37, 0.43, 0.99]),
+        (NONE, 0, 0.999, [0.86, 0.98, 2.28]),
+        (FEW, 0, 0.5, [0.46, 0.52, 0.56]),
+        (FEW, 0, 0.9, [0.83, 0.95, 1.29]),
+        (FEW, 0, 0.95, [0.97, 1.10, 1.57]),
+        (FEW, 0, 0.999, [1.62, 1.85, 3.04]),
+        (NONE, 0.12, 0.5, [0.15, 0.17, 0.37]),
+        (NONE, 0.12, 0.9, [0.86, 0.96, 1.89]),
+        (NONE, 0.12, 0.95, [1.31, 1.45, 2.78]),
+        (NONE, 0.12, 0.999, [5.29, 5.77, 9.84]),
+        (FEW, 0.12, 0.5, [0.72, 0.81, 0.84]),
+        (FEW, 0.12, 0.9, [2.50, 2.77, 3.19]),
+        (FEW, 0.12, 0.95, [3.42, 3.77, 4.41]),
+        (FEW, 0.12, 0.999, [10.08, 10.92, 13.14]),
+    ],
+)
+def test_bounds_are_the_published_ones(defaults, correlation, confidence, percent):
+    pds = most_prudent_pds(OBLIGORS, defaults, confidence, correlation).pds
+    assert [100 * pd for pd in pds] == pytest.approx(percent, abs=0.01 if correlation else 0.005)
+
+
+@pytest.mark.parametrize(
+    ("correlation", "expected"),
+    [(0, [0.008332, 0.009519, 0.012903]), (0.12, [0.024910, 0.027617, 0.031813])],
+)
+def test_bounds_hold_to_six_decimals(correlation, expected):
+    assert most_prudent_pds(OBLIGORS, FEW, 0.9, correlation).pds == pytest.approx(
+        expected, abs=1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    ("confidence", "factor", "percent"),
+    [
+        (0.5, 0.71, [0.33, 0.37, 0.40]),
+        (0.9, 0.35, [0.29, 0.34, 0.46]),
+        (0.95, 0.30, [0.29, 0.33, 0.47]),
+        (0.999, 0.17, [0.27, 0.31, 0.50]),
+    ],
+)
+def test_bounds_scale_to_a_central_tendency(confidence, factor, percent):
+    scaled = most_prudent_pds(OBLIGORS, FEW, confidence, target_mean=3 / 800)
+    assert scaled.scaling_factor == pytest.approx(factor, abs=0.005)
+    assert [100 * pd for pd in scaled.pds] == pytest.approx(percent, abs=0.01)
+
+
+def test_a_worse_grade_never_gets_a_lower_pd():
+    prudent = most_prudent_pds([100, 1000], [10, 0], 0.9)
+    assert prudent.pds[1] == prudent.pds[0]
+    assert prudent.raised == (False, True)
+
+
+def test_an_empty_grade_takes_its_pools_bound_and_an_empty_pool_has_none():
+    pds = most_prudent_pds([0, 10, 0], [0, 0, 0], 0.9).pds
+    assert pds == (pytest.approx(1 - 0.1**0.1), pytest.approx(1 - 0.1**0.1), None)
+
+
+def test_a_pool_that_defaulted_whole_is_bounded_by_one():
+    assert most_prudent_pds([5, 2], [0, 2], 0.9, 0.12).pds[1] == 1
+
+
+def test_a_scaling_past_one_is_refused():
+    with pytest.raises(InvalidInput, match="would pass 1"):
+        most_prudent_pds([1000, 2], [0, 1], 0.9, target_mean=0.5)

@@ -1,0 +1,76 @@
+"""The axis z on which the logistic methods work."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from app.core.arrays import FloatArray
+from app.core.maps import Curve, Logistic
+from app.core.probability import flat_ends, log_odds
+from app.core.sample import Sample
+from app.core.scale import Scale
+from app.errors import InvalidInput
+
+# Within this size, and over a range no narrower than its inverse, no cubic overflows.
+WIDEST = 1e50
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """A sample's scores on the user's scale, held within the ends where the map goes flat."""
+
+    held: FloatArray
+    of_probability: bool
+    least: float
+    greatest: float
+
+    @classmethod
+    def of(cls, sample: Sample) -> Self:
+        scores = sample.raw_scores
+        if sample.scale.is_probability:
+            least, greatest = flat_ends(scores[:: int(sample.scale.sign)])
+            low, high = sample.score_range
+            held = scores if least <= low and high <= greatest else scores.clip(least, greatest)
+            return cls(held, True, least, greatest)
+        low, high = sample.score_range
+        if max(-low, high) > WIDEST or high - low < 1 / WIDEST:
+            raise InvalidInput(
+                "A smooth curve needs scores within ±1e50 that differ by 1e-50 or more. "
+                "Rescale them, or use the method 'isotonic' or 'ivap'.",
+                code="extreme_scores",
+                field="scores",
+            )
+        return cls(scores, False, -WIDEST, WIDEST)
+
+    def z(self) -> FloatArray:
+        """A new array of each score's logit if it is a probability, and else of the score."""
+        return log_odds(self.held) if self.of_probability else self.held.copy()
+
+    def map(self, curve: Curve) -> Logistic:
+        return Logistic(curve, self.of_probability, self.least, self.greatest)
+
+
+def centre_in_place(z: FloatArray) -> float:
+    """Subtract the middle of sorted values, so that slope and level are estimated apart."""
+    centre = float(z[len(z) // 2])
+    np.subtract(z, centre, out=z)
+    return centre
+
+
+def slope_sentence(slope: float, scale: Scale) -> str:
+    """What a slope on z says about the scores."""
+    if scale.score_type == "points":
+        if slope == 0:
+            return "The points carry no information on risk."
+        change = "double" if slope > 0 else "halve"
+        return f"The odds of the event {change} with every {math.log(2) / abs(slope):.4g} points."
+    size = abs(slope)
+    if 0.9 <= size <= 1.1:
+        verdict = "their spread was about right"
+    elif size < 1:
+        verdict = "they were too extreme, and are drawn together"
+    else:
+        verdict = "they were too cautious, and are spread apart"
+    return f"The scores' log-odds are multiplied by {slope:.4g}: {verdict}."

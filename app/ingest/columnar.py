@@ -1,0 +1,161 @@
+"""Parquet and Arrow, whose columns have types and go back out in the same types."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from app.core.arrays import IntArray
+from app.errors import InvalidInput, quoted
+from app.ingest.isolation import isolated
+from app.ingest.table import Batch, File, Limits, Table, check_width, damaged
+from app.schemas.files import Layout
+
+PARQUET = "application/vnd.apache.parquet"
+ARROW_STREAM = "application/vnd.apache.arrow.stream"
+ARROW_FILE = "application/vnd.apache.arrow.file"
+
+_BATCH_ROWS = 2**20
+# Arrow's two codecs, Zstandard and LZ4, start every compressed buffer with these bytes.
+_FRAME_MARKS = (b"\x28\xb5\x2f\xfd", b"\x04\x22\x4d\x18")
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+
+
+class Columnar(Table):
+    @abstractmethod
+    def _columns(self, positions: Sequence[int]) -> pa.Table: ...
+
+    @abstractmethod
+    def _write(self, table: pa.Table) -> File: ...
+
+    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        table = self._columns(positions)
+        for start in range(0, table.num_rows, _BATCH_ROWS):
+            part = table.slice(start, _BATCH_ROWS)
+            columns = list(map(_series, part.column_names, part.columns))
+            yield Batch(np.arange(start + 1, start + 1 + part.num_rows), columns)
+
+    def extended(
+        self, added: Mapping[str, pl.Series], numbers: IntArray, decimal: str | None
+    ) -> File:
+        table = self._columns(range(len(self.layout.headers)))
+        with _reading(self.layout.format.title()):
+            if len(numbers) < table.num_rows:
+                table = table.take(numbers - 1)
+            for name, cells in added.items():
+                table = table.append_column(name, cells.to_arrow())
+            return self._write(table)
+
+
+class Arrow(Columnar):
+    def __init__(self, content: bytes, limits: Limits) -> None:
+        self._is_file = content.startswith(b"ARROW1")
+        unpack = partial(_unpack_arrow, content, self._is_file, limits)
+        compressed = any(mark in content for mark in _FRAME_MARKS)
+        self._table = isolated(unpack, "Arrow", limits) if compressed else unpack()
+        with _reading("Arrow"):
+            self.layout = Layout(format="arrow", headers=self._table.column_names)
+
+    def _columns(self, positions: Sequence[int]) -> pa.Table:
+        return self._table.select(positions)
+
+    def _write(self, table: pa.Table) -> File:
+        out = pa.BufferOutputStream()
+        with (pa.ipc.new_file if self._is_file else pa.ipc.new_stream)(out, table.schema) as writer:
+            writer.write_table(table)
+        return File(out.getvalue().to_pybytes(), ARROW_FILE if self._is_file else ARROW_STREAM)
+
+
+class Parquet(Columnar):
+    """With `whole`, all columns will be asked for, so they are unpacked together."""
+
+    def __init__(self, content: bytes, limits: Limits, whole: bool) -> None:
+        self._content, self._limits, self._whole = content, limits, whole
+        with _reading("Parquet"):
+            file = pq.ParquetFile(pa.BufferReader(content))
+            self.layout = Layout(format="parquet", headers=file.schema_arrow.names)
+            limits.check_rows(file.metadata.num_rows)
+        check_width(len(self.layout.headers))
+
+    def _columns(self, positions: Sequence[int]) -> pa.Table:
+        if self._whole:
+            return self._everything.select(positions)
+        names = [self.layout.headers[at] for at in positions]
+        return self._unpack(sorted(set(names))).select(names)
+
+    @cached_property
+    def _everything(self) -> pa.Table:
+        return self._unpack(None)
+
+    def _unpack(self, names: list[str] | None) -> pa.Table:
+        unpack = partial(_unpack_parquet, self._content, names, self._limits)
+        return isolated(unpack, "Parquet", self._limits)
+
+    def _write(self, table: pa.Table) -> File:
+        out = pa.BufferOutputStream()
+        pq.write_table(table, out)
+        return File(out.getvalue().to_pybytes(), PARQUET)
+
+
+def _unpack_arrow(content: bytes, is_file: bool, limits: Limits) -> pa.Table:
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    try:
+        with _reading("Arrow"):
+            open_ = pa.ipc.open_file if is_file else pa.ipc.open_stream
+            return _checked(open_(pa.py_buffer(content), options=options).read_all(), limits)
+    except MemoryError:
+        raise limits.too_large() from None
+
+
+def _unpack_parquet(content: bytes, names: list[str] | None, limits: Limits) -> pa.Table:
+    file = pq.ParquetFile(pa.BufferReader(content), pre_buffer=False)
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    chunks = (group.column(at) for group in groups for at in range(group.num_columns))
+    wanted = (chunk for chunk in chunks if names is None or chunk.path_in_schema in names)
+    limits.check_bytes(sum(chunk.total_uncompressed_size for chunk in wanted))
+    return _checked(file.read(columns=names, use_threads=False), limits)
+
+
+def _checked(table: pa.Table, limits: Limits) -> pa.Table:
+    check_width(table.num_columns)
+    limits.check_rows(table.num_rows)
+    limits.check_bytes(table.get_total_buffer_size())
+    table.validate(full=True)
+    return table
+
+
+@contextmanager
+def _reading(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError, ValueError):
+        raise damaged(kind) from None
+
+
+def _series(header: str, column: pa.ChunkedArray) -> pl.Series:
+    """Numbers and flags as they are; text, dates and decimals as text."""
+    kind = column.type
+    if pa.types.is_dictionary(kind) and column.num_chunks:
+        return pl.concat(
+            _series(header, pa.chunked_array([chunk.dictionary])).gather(pl.Series(chunk.indices))
+            for chunk in column.chunks
+        )
+    if pa.types.is_floating(kind):
+        return pl.Series(column.cast(pa.float64()))
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or kind in _TEXT_TYPES:
+        return pl.Series(column)
+    try:
+        text = pl.Series(column.cast(pa.large_string()))
+    except pa.ArrowException:
+        raise InvalidInput(
+            f"Column {quoted(header)} holds neither numbers nor text. Convert it, or leave it out.",
+            code="unreadable_column",
+        ) from None
+    return text.str.replace(r" 00:00:00(\.0+)?Z?$", "") if pa.types.is_temporal(kind) else text

@@ -1,4 +1,4 @@
-"""Evidence on whether probabilities are calibrated, where they are not, and whether a change helped.
+"""Evidence: are probabilities calibrated, where are they not, and did a change help?
 
 Throughout this package a `Sample`'s scores are the probabilities under judgement.
 """

@@ -47,7 +47,7 @@ def correlated_binomial_p(
         return float(betainc(*shape, pd))
     # Given the factor, the chance falls from 1 to 0 over a stretch that narrows as the book
     # grows. A rule with fixed nodes would step over it, so the nodes are laid on that stretch.
-    rates = np.array([betainccinv(*shape, _NEGLIGIBLE), betaincinv(*shape, _NEGLIGIBLE)])
+    rates = [float(inverse(*shape, _NEGLIGIBLE)) for inverse in (betainccinv, betaincinv)]
     ends = ndtri(pd) - math.sqrt(1 - asset_correlation) * ndtri(rates)
     low, high = np.clip(ends / math.sqrt(asset_correlation), -_FACTOR_REACH, _FACTOR_REACH)
     factors = (high + low) / 2 + (high - low) / 2 * _NODES

@@ -1,0 +1,40 @@
+"""Everything that an operator can set, each as an environment variable `CALIBRANT_<NAME>`."""
+
+from pathlib import Path
+
+from platformdirs import user_data_path
+from pydantic import Field
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+def data_folder() -> Path:
+    return user_data_path("calibrant", appauthor=False)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="CALIBRANT_", env_ignore_empty=True, extra="ignore", frozen=True
+    )
+
+    database_url: str = Field(
+        default_factory=lambda: f"sqlite:///{data_folder() / 'calibrant.db'}",
+        description="`sqlite:///PATH` or `postgresql://USER:PASSWORD@HOST/NAME`.",
+        repr=False,
+    )
+    signing_key_file: Path = Field(
+        default_factory=lambda: data_folder() / "signing-key.pem",
+        description="The key that signs the history. Made on first start; replicas share one.",
+    )
+    max_body_bytes: int = Field(2**30, ge=1, description="The largest request, or inflated file.")
+    max_rows: int = Field(20_000_000, ge=1, description="The most rows in a request or a file.")
+    heavy_workers: int = Field(
+        2, ge=0, description="Processes for heavy work, per server worker; 0 uses threads."
+    )
+    heavy_queue: int = Field(64, ge=0, description="Heavy requests that may wait for a process.")
+    heavy_seconds: float = Field(900, gt=0, description="The time limit of one heavy request.")
+    stale_seconds: float = Field(
+        300, ge=0, description="How long predictions go on without the database."
+    )
+    cache_bytes: int = Field(
+        2**26, ge=2**20, description="The stored size of the versions kept in memory."
+    )

@@ -1,0 +1,115 @@
+"""The tables. migrations/ makes them, with triggers that refuse to change the immutable ones.
+
+Hashed content is stored as bytes: a JSON column would let the database rewrite its numbers.
+"""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+
+class Instant(TypeDecorator[datetime]):
+    """A time in UTC. SQLite would drop an offset without converting by it."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+class Bytes(TypeDecorator[bytes]):
+    """Bytes even where someone's SQL has left text in their place, as SQLite allows."""
+
+    impl = LargeBinary
+    cache_ok = True
+
+    def process_result_value(self, value: bytes | str | None, dialect: Dialect) -> bytes | None:
+        return value.encode() if isinstance(value, str) else value
+
+
+metadata = MetaData()
+
+# One row for each model, and one for the server. Updating it is the lock that writers take.
+chains = Table(
+    "chains",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("length", Integer, nullable=False),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("chain", Text, ForeignKey("chains.id"), primary_key=True),
+    Column("seq", Integer, primary_key=True),
+    Column("at", Instant, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("version", Integer),
+    Column("status", Text),
+    Column("body", Bytes, nullable=False),
+    Column("hash", Text, nullable=False),
+    Column("public_key", Text, nullable=False),
+    Column("signature", Text, nullable=False),
+    Index("events_by_time", "chain", "at", "seq"),
+    Index("events_by_actor", "chain", "actor", "seq"),
+    Index("events_by_action", "chain", "action", "seq"),
+    Index("events_by_version", "chain", "version", "seq"),
+)
+
+versions = Table(
+    "versions",
+    metadata,
+    Column("model_id", Text, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("parent", Integer),
+    Column("previous_offset", Integer),
+    Column("seq", Integer, nullable=False),
+    Column("record", Bytes, nullable=False),
+    Column("pipeline", Bytes, nullable=False),
+    ForeignKeyConstraint(["model_id", "seq"], ["events.chain", "events.seq"]),
+)
+
+# Datasets' manifests and columns, each under its SHA-256.
+blobs = Table(
+    "blobs",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    Column("size", BigInteger, nullable=False),
+    Column("content", Bytes, nullable=False),
+)
+
+# Which request led to which event, so that a retry can be told from a new request.
+receipts = Table(
+    "receipts",
+    metadata,
+    Column("model_id", Text, primary_key=True),
+    Column("seq", Integer, primary_key=True),
+    Column("at", Instant, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("request", Text, nullable=False),
+    Column("shift", Text),
+    Column("idempotency_key", Text),
+    ForeignKeyConstraint(["model_id", "seq"], ["events.chain", "events.seq"]),
+    Index("receipts_by_key", "actor", "idempotency_key", unique=True),
+    Index("receipts_by_shift", "model_id", "shift"),
+)

@@ -97,12 +97,6 @@ class Account(Outline):
     skipped_rows: int = Field(description="Left out by `skip_rows` and `skip_invalid`.")
 
 
-class ScoreRange(Answer):
-    min: float
-    mean: float
-    max: float
-
-
 class Names(Answer):
     count: int
     first: list[str] = Field(description="Up to 100, in alphabetical order.")
@@ -111,10 +105,11 @@ class Names(Answer):
 class Dataset(Answer):
     dataset: DatasetId
     rows: int
-    observations: int = Field(description="The rows, or the sum of their counts.")
+    observations: int = Field(description="The rows, each by its count.")
     events: int | None = Field(description="Among the observations; null without outcomes.")
     event_rate: float | None = Field(description="By counts and weights.")
-    scores: ScoreRange
+    lowest_score: float
+    highest_score: float
     holds: list[str] = Field(description="The columns that are stored.")
     segments: Names | None
     periods: Names | None

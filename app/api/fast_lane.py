@@ -1,0 +1,77 @@
+"""`POST /predict` with JSON, answered ahead of FastAPI's routing and dependency solving.
+
+Those cost several times the prediction itself. The gate, the limits, the schema and the errors
+are the ones that every other route has.
+"""
+
+import asyncio
+
+import orjson
+from pydantic import ValidationError
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from app.api import gate, problems
+from app.api.bodies import is_json, parse_json, read_body
+from app.errors import CalibrantError, InvalidInput
+from app.schemas.predictions import Prediction
+from app.services.context import Permission
+from app.services.predictions import predict
+from app.services.serving import Serving
+from app.services.versions import StoredVersion
+from app.settings import Settings
+
+# Past this, the work goes to a thread, so that small requests get their turns meanwhile.
+INLINE_BYTES = 2**18
+
+
+class FastLane:
+    def __init__(self, app: ASGIApp, serving: Serving, settings: Settings) -> None:
+        self._app = app
+        self._serving = serving
+        self._max_body_bytes = settings.max_body_bytes
+        self._max_rows = settings.max_rows
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("path") != "/predict" or scope.get("method") != "POST":
+            return await self._app(scope, receive, send)
+        headers = dict(scope["headers"])
+        if not is_json(headers.get(b"content-type", b"").decode("latin-1")):
+            return await self._app(scope, receive, send)
+        try:
+            body = await self._answer(scope, headers, receive)
+        except CalibrantError as error:
+            return await problems.problem(error)(scope, receive, send)
+        except ClientDisconnect:
+            return None
+        described = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+        await send({"type": "http.response.start", "status": 200, "headers": described})
+        return await send({"type": "http.response.body", "body": body})
+
+    async def _answer(self, scope: Scope, headers: dict[bytes, bytes], receive: Receive) -> bytes:
+        keys = await self._serving.keys()
+        caller = gate.identify(scope, headers, keys.value)
+        caller.require(Permission.SCORE)
+        if scope["query_string"]:
+            raise InvalidInput("With JSON, /predict takes no query. Put the fields in the body.")
+        body = await read_body(receive, headers.get(b"content-length"), self._max_body_bytes)
+        inline = len(body) < INLINE_BYTES
+        request = self._parsed(body) if inline else await asyncio.to_thread(self._parsed, body)
+        version, stale = await self._serving.version(caller, request)
+        if inline:
+            return self._predicted(version, request, stale or keys.stale)
+        return await asyncio.to_thread(self._predicted, version, request, stale or keys.stale)
+
+    def _parsed(self, body: bytes) -> Prediction:
+        try:
+            return Prediction.model_validate(parse_json(body, self._max_rows))
+        except ValidationError as error:
+            found = error.errors(include_input=False, include_url=False)
+            located = [{**each, "loc": ("body", *each["loc"])} for each in found]
+            raise problems.invalid(located, Prediction) from None
+
+    def _predicted(self, version: StoredVersion, request: Prediction, stale: bool) -> bytes:
+        answer = predict(version, request, self._max_rows)
+        if stale:
+            answer["stale"] = True
+        return orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY)

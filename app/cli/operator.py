@@ -1,0 +1,30 @@
+"""The context of commands that work on the database itself."""
+
+from typing import TYPE_CHECKING
+
+from app.errors import InvalidInput, Unavailable
+
+if TYPE_CHECKING:
+    from app.services.context import Context
+
+
+def operator_context() -> "Context":
+    """Read the settings, and have the database and the signing key ready."""
+    from pydantic import ValidationError
+
+    from app.services.context import Context
+    from app.settings import Settings
+
+    try:
+        context = Context.of(Settings())
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        raise InvalidInput(f"CALIBRANT_{str(error['loc'][0]).upper()}: {error['msg']}.") from None
+    try:
+        return context.prepared()
+    except (OSError, Unavailable) as error:
+        cause = getattr(error.__cause__, "orig", error)
+        raise Unavailable(
+            f"Cannot open {context.database} with the signing key {context.keyring.path}: {cause}\n"
+            "Check CALIBRANT_DATABASE_URL and CALIBRANT_SIGNING_KEY_FILE."
+        ) from None

@@ -1,0 +1,125 @@
+"""The fields that routes share."""
+
+import re
+from datetime import UTC, datetime
+from typing import Annotated, Self
+
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    model_validator,
+)
+
+
+class Request(BaseModel):
+    """Strict, since a lenient parser takes "0.5", true and NaN for numbers and ignores typos."""
+
+    model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False, frozen=True)
+
+
+class Answer(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+def _is_written_out(value: object) -> object:
+    """A bare number could be seconds, milliseconds or a year, so it is no instant."""
+    if isinstance(value, datetime) or (isinstance(value, str) and re.match(r"\d{4}-\d\d-", value)):
+        return value
+    raise ValueError("must be an instant with its zone, such as 2027-01-04T09:30:00Z")
+
+
+def _in_utc(instant: datetime) -> datetime:
+    if not 1970 <= instant.year <= 9000:
+        raise ValueError("must lie between the years 1970 and 9000")
+    return instant.astimezone(UTC)
+
+
+MAX_NUMBER = 2**31 - 1  # of a version or an event: what an integer column holds
+
+ModelId = Annotated[
+    str,
+    Field(
+        pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$",
+        description="1 to 128 letters, digits, `.`, `_` or `-`, starting with a letter or digit.",
+        examples=["retail"],
+    ),
+]
+VersionNumber = Annotated[int, Field(ge=1, le=MAX_NUMBER)]
+DatasetId = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$", description="From `POST /datasets`.")]
+Instant = Annotated[
+    AwareDatetime, Field(strict=False), BeforeValidator(_is_written_out), AfterValidator(_in_utc)
+]
+Reason = Annotated[
+    str, Field(max_length=4000, pattern=r"^[^\x00]*$", description="Free text for the auditor.")
+]
+Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
+Probability = Annotated[float, Field(ge=0, le=1)]
+Rate = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Read(Request):
+    """Which version to use: the live one, unless `version` or `as_of` says otherwise."""
+
+    model_id: ModelId
+    version: VersionNumber | None = None
+    as_of: Instant | None = Field(None, description="Use the version that was live at this time.")
+
+    @model_validator(mode="after")
+    def _names_one_version(self) -> Self:
+        if self.version is not None and self.as_of is not None:
+            raise ValueError("Give version or as_of, not both")
+        return self
+
+
+class Promotion(Request):
+    """The terms on which a version goes live."""
+
+    model_id: ModelId
+    reason: Reason | None = None
+    expected_version: VersionNumber | None = Field(
+        None, description="Refuse, with 409, unless this is the live version."
+    )
+    effective_from: Instant | None = Field(
+        None, description="A future instant at which to go live; by default, now."
+    )
+
+
+class Change(Promotion):
+    """What every request that makes a version takes."""
+
+    activate: bool = Field(True, description="`false` stores a challenger that does not go live.")
+    parent: VersionNumber | None = Field(
+        None, description="The version to build on; by default, the live one."
+    )
+    dry_run: bool = Field(False, description="Show what would be stored, and store nothing.")
+
+    @model_validator(mode="after")
+    def _a_challenger_has_no_date(self) -> Self:
+        if self.effective_from is not None and not self.activate:
+            raise ValueError("effective_from makes a version go live, so it needs activate: true")
+        return self
+
+
+class Page(Request):
+    """Part of a listing, in a query string."""
+
+    model_config = ConfigDict(strict=False)
+
+    after: int = Field(0, ge=0, le=MAX_NUMBER, description="The `next` of the page before.")
+    limit: int = Field(100, ge=1, le=1000)
+
+
+class Problem(Answer):
+    """An error, as RFC 9457 describes it."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    code: str = Field(description="Stable: for programs.")
+    detail: str = Field(description="The cause and the remedy: for people.")
+    field: str | None = None
+    row: int | None = Field(None, description="The first bad row, counting from 1.")

@@ -1,0 +1,53 @@
+"""The request to re-anchor a model."""
+
+from typing import Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from app.core.offset import Rationale
+from app.schemas.common import Change, Rate, Request
+from app.schemas.data import Data
+
+_WAYS = ("delta", "target_mean", "rates")
+
+
+class Rates(Request):
+    sample: Rate = Field(description="The event rate in the data that the model learnt from.")
+    population: Rate = Field(description="The event rate where it is used.")
+
+
+class OffsetRequest(Change, Data):
+    """Takes exactly one of `delta`, `target_mean` and `rates`. Any data is today's book."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"model_id": "retail", "target_mean": 0.031, "reason": "Q4 review"}]
+        }
+    )
+
+    delta: float | None = Field(None, ge=-50, le=50, description="Added to every log-odds.")
+    target_mean: float | None = Field(
+        None,
+        description="The book's mean probability afterwards, as a fraction: 0.031 for 3.1%.",
+        json_schema_extra={"exclusiveMinimum": 0, "exclusiveMaximum": 1},
+    )
+    rates: Rates | None = None
+    sample: Literal["calibration", "latest"] | None = Field(
+        None, description="With no data: which stored sample stands for the book."
+    )
+    rationale: Rationale | None = Field(
+        None, description="By default `sampling` for `rates`, and else `central_tendency`."
+    )
+    replace: bool = Field(False, description="Start from no offset, instead of adding to them.")
+    allow_large: bool = Field(False, description="Allow the odds to move more than fivefold.")
+
+    @model_validator(mode="after")
+    def _asks_for_one_thing(self) -> Self:
+        given = [way for way in _WAYS if getattr(self, way) is not None]
+        if len(given) != 1:
+            raise ValueError(
+                f"Give exactly one of {', '.join(_WAYS)}; this has {' and '.join(given) or 'none'}"
+            )
+        if self.sample and (self.scores is not None or self.dataset):
+            raise ValueError("Give the book, or name a stored sample, not both")
+        return self

@@ -1,0 +1,66 @@
+import os
+
+import pytest
+
+from tests.support import postgres
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+pytest.register_assert_rewrite("tests.support.servers")
+
+DATABASES = ["sqlite", "postgres"]
+
+
+def missing(what):
+    """Skip a test that needs something absent, except in CI, where nothing may be."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+@pytest.fixture(scope="session")
+def postgres_programs():
+    return postgres.find_programs() or missing("Postgres: initdb is not on PATH")
+
+
+@pytest.fixture(scope="session")
+def postgres_url(postgres_programs):
+    with postgres.Postgres(postgres_programs) as running:
+        yield running.url
+
+
+def _new_database(request, folder):
+    if request.param == "sqlite":
+        return f"sqlite:///{folder / 'calibrant.db'}"
+    return postgres.new_database(request.getfixturevalue("postgres_url"))
+
+
+@pytest.fixture(params=DATABASES)
+def database_url(request, tmp_path):
+    """An empty database; the test runs once for each kind."""
+    return _new_database(request, tmp_path)
+
+
+@pytest.fixture
+def server(tmp_path, database_url):
+    """A server of the test's own, for tests that make keys, set the policy or damage data."""
+    from tests.support.servers import Server
+
+    with Server(tmp_path, database_url) as running:
+        yield running
+
+
+@pytest.fixture(scope="session", params=DATABASES)
+def api(request, tmp_path_factory):
+    """A client of a server that tests share, on each kind of database. Make no keys on it."""
+    from tests.support.servers import Server
+
+    folder = tmp_path_factory.mktemp("shared")
+    with Server(folder, _new_database(request, folder)) as running:
+        yield running.api
+
+
+@pytest.fixture(scope="session")
+def sqlite_api(tmp_path_factory):
+    """The same on SQLite alone, for tests in which the database plays no part."""
+    from tests.support.servers import Server
+
+    with Server(tmp_path_factory.mktemp("shared")) as running:
+        yield running.api

@@ -1,0 +1,1 @@
+"""What tests stand on: real databases, real servers and made-up books."""

@@ -11,7 +11,6 @@ from app.core.fitness import require_fit_for_calibration, sample_notes, wrong_di
 from app.core.maps import Ensemble, Identity, Line, Logistic, Map, Steps
 from app.core.maps.stored import Json, map_from_dict, map_to_dict
 from app.core.methods import method_named
-from app.core.methods.identity import IDENTITY
 from app.core.methods.method import Fit, Method, OptionValue
 from app.core.rows import Rows
 from app.core.sample import Sample
@@ -153,17 +152,17 @@ def require_suited(method: Method, scale: Scale) -> None:
 
 def _checked_fit(sample: Sample, method: Method, options: Mapping[str, OptionValue]) -> Fit:
     require_suited(method, sample.scale)
-    if method is not IDENTITY or (sample.has_both_classes and len(sample) > 1):
+    if method.needs_outcomes or (sample.has_both_classes and len(sample) > 1):
         require_fit_for_calibration(sample)
     fit = method.fit(sample, **options)
-    match fit.map:
-        case Logistic(Line() as line) if not line.is_monotone(sample.scale.sign):
-            raise wrong_direction(sample.scale, f"{method.name} fits a slope of the opposite sign")
+    sign = sample.scale.sign
+    if fit.map.is_monotone(-sign) and not fit.map.is_monotone(sign):
+        raise wrong_direction(sample.scale, f"{method.name} fits a map that runs the other way")
     return fit
 
 
 def _notes(sample: Sample, method: Method, fit: Fit) -> tuple[str, ...]:
-    notes = fit.notes if method is IDENTITY else fit.notes + sample_notes(sample)
+    notes = fit.notes + (sample_notes(sample) if method.needs_outcomes else ())
     return notes if fit.map.is_monotone(sample.scale.sign) else (*notes, NOT_MONOTONE)
 
 

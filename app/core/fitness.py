@@ -48,9 +48,7 @@ def wrong_direction(scale: Scale, evidence: str) -> InvalidInput:
 
 
 def sample_notes(sample: Sample) -> tuple[str, ...]:
-    fewer, name = min(
-        (sample.events, "events"), (sample.observations - sample.events, "non-events")
-    )
+    fewer, name = sample.rarer_class
     if fewer >= FEW_EVENTS:
         return ()
     return (f"The data has few {name} ({fewer}), so the probabilities are uncertain.",)

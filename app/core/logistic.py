@@ -25,7 +25,7 @@ class LogisticFit:
 
 
 def fit_logistic(
-    columns: Sequence[FloatArray],
+    columns: Sequence[FloatArray] | FloatArray,
     weight: FloatArray,
     event_weight: FloatArray,
     *,
@@ -59,13 +59,13 @@ def log_likelihood(logits: FloatArray, weight: FloatArray, event_weight: FloatAr
 def coarse_starts(size: int, groups: int = COARSE_GROUPS) -> IntArray:
     """Cut sorted rows into runs that are shortest at the ends, where scores lie far apart."""
     shares = (1 - np.cos(np.arange(groups) * (np.pi / groups))) / 2
-    starts = (shares * size).astype(np.int64)
+    starts: IntArray = (shares * size).astype(np.int64)
     return starts[np.diff(starts, prepend=-1) > 0]
 
 
 @dataclass(frozen=True, eq=False)
 class _Problem:
-    columns: Sequence[FloatArray]
+    columns: Sequence[FloatArray] | FloatArray
     weight: FloatArray
     event_weight: FloatArray
     intercept: bool
@@ -133,10 +133,13 @@ def _newton(problem: _Problem, start: FloatArray | None) -> LogisticFit | None:
         step = _newton_step(gradient, information)
         if step is None:
             return None
-        move = float(np.abs(step).dot(reach))
-        if move <= LAST_STEP * (1.0 + np.abs(beta).dot(reach)):
+        moves, sizes = np.abs(step) * reach, np.abs(beta) * reach
+        if (moves <= LAST_STEP * (1.0 + sizes)).all():
             return LogisticFit(beta + step, information)
-        beta, gradient, information = _climb(problem, beta, step, move, gradient.dot(step), reach)
+        # Where the likelihood is almost flat, a full step would leap far beyond the data.
+        move = float(moves.sum())
+        share = min(1.0, (20.0 + 4 * float(sizes.sum())) / move)
+        beta, gradient, information = _climb(problem, beta, step * share, move * share, gradient)
     return None
 
 
@@ -149,18 +152,13 @@ def _newton_step(gradient: FloatArray, information: FloatArray) -> FloatArray | 
 
 
 def _climb(
-    problem: _Problem,
-    beta: FloatArray,
-    step: FloatArray,
-    move: float,
-    ascent: float,
-    reach: FloatArray,
+    problem: _Problem, beta: FloatArray, step: FloatArray, move: float, gradient: FloatArray
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Take as much of the step as surely raises the likelihood, without computing it.
 
     That holds where no logit moves by more than 1, and where the path still climbs at its end.
     """
-    share = min(1.0, (20.0 + 4 * float(np.abs(beta).dot(reach))) / move)
+    share, ascent = 1.0, gradient.dot(step)
     while True:
         gradient, information = problem.derivatives(beta + share * step)
         remaining = gradient.dot(step)

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from app.core.arrays import FloatArray
+from app.core.arrays import FloatArray, IntArray
 from app.core.calibrator import Calibrator
 from app.core.maps import Ensemble, Map
 from app.core.maps.stored import Json
@@ -104,15 +104,17 @@ class Pipeline:
         return lower, upper
 
     def grade_of(self, probabilities: FloatArray) -> Labels:
-        """Each probability's grade. One on an edge belongs to the riskier grade."""
+        return Labels.of(g.grade for g in self.masterscale)[self.grade_index(probabilities)]
+
+    def grade_index(self, probabilities: FloatArray) -> IntArray:
+        """Each probability's grade, 0 being the best. One on an edge belongs to the riskier grade."""
         if not self.masterscale:
             raise InvalidInput(
                 "This version has no masterscale, so it gives no grades. Add a masterscale first.",
                 code="no_masterscale",
             )
         edges = np.array([grade.upper for grade in self.masterscale[:-1]], float)
-        names = Labels.of(grade.grade for grade in self.masterscale)
-        return names[edges.searchsorted(probabilities, "right")]
+        return edges.searchsorted(probabilities, "right")
 
     def extrapolated(self, scores: FloatArray) -> int:
         """How many rows lie outside the scores that the calibrator was fitted on."""

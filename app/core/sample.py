@@ -3,13 +3,14 @@
 Every fit, fold and metric reads this, so row order, ties, counts and weights are handled here.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from app.core.arrays import BoolArray, FloatArray, IntArray
+from app.core.logistic import coarse_starts
 from app.core.rows import Rows
 from app.core.scale import Scale
 from app.core.sorting import sort_with_flags, sorting_order
@@ -52,6 +53,16 @@ class Sample:
         else:
             columns = _weighted_totals(scores, outcomes, rows.mass, rows)
         return cls(scale, *columns, has_outcomes=rows.outcomes is not None)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Sample"]) -> "Sample":
+        """One sample from several whose scores are probabilities."""
+        columns = [
+            (p.scores, p.count, p.event_count, p.weight, p.event_weight, p.squared_weight)
+            for p in parts
+        ]
+        unsorted = cls(Scale(), *map(np.concatenate, zip(*columns, strict=True)))
+        return unsorted.mapped(unsorted.scores)
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -97,6 +108,11 @@ class Sample:
     def has_both_classes(self) -> bool:
         return 0 < self.events < self.observations
 
+    @property
+    def rarer_class(self) -> tuple[int, str]:
+        """The size and name of the class with fewer observations."""
+        return min((self.events, "events"), (self.observations - self.events, "non-events"))
+
     def mean(self, values: FloatArray) -> float:
         """The weighted mean of one value per group."""
         return float(np.einsum("i,i", self.weight, values)) / self.total_weight
@@ -108,6 +124,14 @@ class Sample:
         return self._with(
             self.scale, self.scores[starts], lambda column: np.add.reduceat(column, starts)
         )
+
+    def coarse(self, values: FloatArray, groups: int) -> "Sample":
+        """At most so many narrow runs, each scored with its weighted mean of `values`."""
+        if len(self) <= groups:
+            return replace(self, scores=values)
+        starts = coarse_starts(len(self), groups)
+        runs = self.pooled(starts)
+        return replace(runs, scores=np.add.reduceat(values * self.weight, starts) / runs.weight)
 
     def mapped(self, probabilities: FloatArray) -> "Sample":
         """The sample of a map's outputs, given one for each of `raw_scores`."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from app.core.arrays import FloatArray
 from app.core.probability import bounded
-from app.core.scale import Scale
+from app.core.scale import LARGEST, Scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +39,11 @@ class Steps:
     def of(cls, edges: FloatArray, levels: FloatArray, scale: Scale) -> Self:
         """From steps over turned scores, with equal neighbours merged."""
         levels = bounded(levels)
-        changes = np.flatnonzero(levels[1:] != levels[:-1])
-        edges, levels = edges[changes], np.concatenate([levels[:1], levels[changes + 1]])
+        first = int(edges[0] == -LARGEST) if len(edges) else 0  # no score lies below that edge
+        changes = np.flatnonzero(
+            (levels[1:] != levels[:-1]) & (edges > -LARGEST) & (edges < np.inf)
+        )
+        edges, levels = edges[changes], levels[np.append(first, changes + 1)]
         if scale.higher_is == "safer":
             # −s ≥ edge exactly when s is below the float after −edge.
             edges, levels = np.nextafter(-edges[::-1], np.inf) + 0.0, levels[::-1].copy()
@@ -101,7 +104,8 @@ class Segments:
         segment = self.knots[1:].searchsorted(held, "right")
         knot, width, level, rise, low, high = self._table.take(segment, axis=1)
         line: FloatArray = level + (held - knot) / width * rise
-        return np.minimum(np.maximum(line, low, out=line), high, out=line)
+        np.minimum(np.maximum(line, low, out=line), high, out=line)
+        return line
 
     def is_monotone(self, sign: float) -> bool:
         return bool((sign * self.levels[1:] >= sign * self.levels[:-1]).all())

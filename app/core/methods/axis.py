@@ -1,6 +1,5 @@
 """The axis z on which the logistic methods work."""
 
-import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,11 +9,11 @@ from app.core.arrays import FloatArray
 from app.core.maps import Curve, Logistic
 from app.core.probability import flat_ends, log_odds
 from app.core.sample import Sample
-from app.core.scale import Scale
 from app.errors import InvalidInput
 
 # Within this size, and over a range no narrower than its inverse, no cubic overflows.
 WIDEST = 1e50
+SEPARATED = "the scores separate the classes, or a few of them lie far out"
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,20 +56,3 @@ def centre_in_place(z: FloatArray) -> float:
     centre = float(z[len(z) // 2])
     np.subtract(z, centre, out=z)
     return centre
-
-
-def slope_sentence(slope: float, scale: Scale) -> str:
-    """What a slope on z says about the scores."""
-    if scale.score_type == "points":
-        if slope == 0:
-            return "The points carry no information on risk."
-        change = "double" if slope > 0 else "halve"
-        return f"The odds of the event {change} with every {math.log(2) / abs(slope):.4g} points."
-    size = abs(slope)
-    if 0.9 <= size <= 1.1:
-        verdict = "their spread was about right"
-    elif size < 1:
-        verdict = "they were too extreme, and are drawn together"
-    else:
-        verdict = "they were too cautious, and are spread apart"
-    return f"The scores' log-odds are multiplied by {slope:.4g}: {verdict}."

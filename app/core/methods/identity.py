@@ -14,4 +14,4 @@ def fit_identity(sample: Sample) -> Fit:
     return Fit(shape, {}, ("The scores are taken as they are, with no calibration.",))
 
 
-IDENTITY = Method("identity", fit_identity, takes_points=False)
+IDENTITY = Method("identity", fit_identity, takes_points=False, needs_outcomes=False)

@@ -6,6 +6,7 @@ from scipy.optimize import isotonic_regression
 from app.core.arrays import FloatArray, IntArray
 from app.core.maps import Map, Segments, Steps
 from app.core.methods.method import Choice, Fit, Flag, Method
+from app.core.methods.wording import certainty_notes, range_sentence
 from app.core.sample import Sample
 
 # Rates that differ by less than this share differ by the rounding of weights alone.
@@ -44,22 +45,6 @@ def block_levels(weight: FloatArray, events: FloatArray, smooth_ends: bool) -> F
     return levels
 
 
-def pure_end_notes(levels: FloatArray) -> tuple[str, ...]:
-    if levels[0] > 0 and levels[-1] < 1:
-        return ()
-    return (
-        "An end block holds one class only, and without smooth_ends its probability is served as "
-        "1e-12 or 1 − 1e-12, which an offset hardly moves.",
-    )
-
-
-def range_sentence(levels: FloatArray) -> str:
-    return (
-        f"Probabilities run from {100 * levels.min():.3g}% to {100 * levels.max():.3g}%, "
-        "and stay flat outside the fitted scores."
-    )
-
-
 def fit_isotonic(sample: Sample, *, interpolation: str, smooth_ends: bool) -> Fit:
     starts, weight, events = isotonic_blocks(sample)
     levels = block_levels(weight, events, smooth_ends)
@@ -71,7 +56,7 @@ def fit_isotonic(sample: Sample, *, interpolation: str, smooth_ends: bool) -> Fi
         shape = Segments.of(sample.scores[ends], at_ends, sample.scale)
     summary = f"The scores fall into {len(starts):,} blocks, each with its observed event rate."
     sentences = (summary, range_sentence(levels))
-    return Fit(shape, {"blocks": len(starts)}, sentences, pure_end_notes(levels))
+    return Fit(shape, {"blocks": len(starts)}, sentences, certainty_notes(levels, "smooth_ends"))
 
 
 ISOTONIC = Method(

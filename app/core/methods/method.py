@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from app.core.maps import Map, Steps
 from app.errors import InvalidInput, listed, quoted
 
-OptionValue = bool | int | str | None
+OptionValue = bool | int | float | str | None
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,15 @@ class Whole:
 
 
 @dataclass(frozen=True)
+class Fraction:
+    default: float | None
+    rule = "a fraction strictly between 0 and 1"
+
+    def admits(self, value: object) -> bool:
+        return self.default is None if value is None else isinstance(value, float) and 0 < value < 1
+
+
+@dataclass(frozen=True)
 class Choice:
     default: str
     others: tuple[str, ...]
@@ -66,8 +75,9 @@ class Method:
 
     name: str
     fit: Callable[..., Fit]
-    options: Mapping[str, Flag | Whole | Choice] = field(default_factory=dict)
+    options: Mapping[str, Flag | Whole | Fraction | Choice] = field(default_factory=dict)
     takes_points: bool = True
+    needs_outcomes: bool = True
 
     def resolve(self, given: Mapping[str, object] | None) -> dict[str, OptionValue]:
         """Check a user's options, and fill in the defaults."""

@@ -4,8 +4,9 @@ from scipy.special import expit
 
 from app.core.logistic import fit_logistic
 from app.core.maps import Line, Logistic
-from app.core.methods.axis import Axis, centre_in_place, slope_sentence
+from app.core.methods.axis import Axis, centre_in_place
 from app.core.methods.method import Fit, Method, no_optimum
+from app.core.methods.wording import slope_sentence
 from app.core.sample import Sample
 
 

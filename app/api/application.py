@@ -18,6 +18,7 @@ from app.api.routes import (
     audit,
     calibration,
     decisions,
+    evidence,
     health,
     models,
     predictions,
@@ -30,6 +31,7 @@ from app.settings import Settings
 ROUTERS = (
     calibration.router,
     predictions.router,
+    evidence.router,
     models.router,
     decisions.router,
     audit.router,

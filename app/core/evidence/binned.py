@@ -91,4 +91,4 @@ def ece_sweep(sample: Sample) -> float:
 
 def _by_mass(running: FloatArray, weight: FloatArray, shares: FloatArray) -> IntArray:
     """The first group whose middle lies at or past each share of the weight."""
-    return (running - weight / 2).searchsorted(shares * running[-1] * (1 - 1e-12))
+    return (running - weight / 2).searchsorted(shares * float(running[-1]) * (1 - 1e-12))

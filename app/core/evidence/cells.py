@@ -55,7 +55,7 @@ def quantiles(ascending: FloatArray, weight: FloatArray, shares: FloatArray) -> 
     """The least values at or below which these shares of the weight lie."""
     running = weight.cumsum()
     # The margin keeps a share that falls exactly on an edge from depending on rounding.
-    return ascending[running.searchsorted(shares * running[-1] * (1 - 1e-12))]
+    return ascending.take(running.searchsorted(shares * float(running[-1]) * (1 - 1e-12)))
 
 
 def squared_weights(sample: Sample) -> tuple[FloatArray, FloatArray]:

@@ -13,7 +13,7 @@ from scipy.special import betainc, betaincinv, chdtrc, ndtr
 
 from app.core.arrays import FloatArray, IntArray
 from app.core.risk.one_factor import correlated_binomial_p
-from app.core.rows import Rows
+from app.core.rows import Rows, require
 from app.errors import InvalidInput
 
 Light = Literal["green", "amber", "red"]
@@ -41,6 +41,7 @@ class GradeTest(GradeCount):
     binomial_p: float | None = None
     normal_p: float | None = None
     correlated_p: float | None = None
+    two_sided_p: float | None = None
     light: Light | None = None
     ci_low: float | None = None
     ci_high: float | None = None
@@ -63,6 +64,7 @@ class Policy:
     amber: float = 0.05
     red: float = 0.01
     confidence: float = 0.9
+    two_sided: bool = False
 
     def __post_init__(self) -> None:
         if self.test == "correlated" and self.asset_correlation is None:
@@ -133,6 +135,20 @@ def count_grades(
     ]
 
 
+def band_codes(probabilities: FloatArray, bands: Sequence[tuple[float, float]]) -> IntArray:
+    """Each probability's place among ascending bands. A shared edge belongs to the upper band."""
+    lows, highs = np.array(bands).T
+    if (lows > highs).any() or (lows[1:] < highs[:-1]).any():
+        raise InvalidInput(
+            "bands must each run from low to high, and may share an edge but not overlap.",
+            field="bands",
+        )
+    codes: IntArray = lows.searchsorted(probabilities, "right") - 1
+    rule = "has a probability that lies in no band. Let the bands cover 0 to 1."
+    require("scores", (codes >= 0) & (probabilities <= highs[codes]), rule)
+    return codes
+
+
 def hosmer_lemeshow(excess: FloatArray, variance: FloatArray) -> ChiSquared | None:
     """Pearson's statistic over groups, from each one's events less those expected.
 
@@ -170,11 +186,19 @@ def _test_grade(count: GradeCount, policy: Policy) -> GradeTest:
         binomial_p=binomial_p,
         normal_p=float(ndtr((n * pd - k) / deviation)) if deviation else None,
         correlated_p=correlated_p,
+        two_sided_p=_two_sided_p(pd, n, k) if policy.two_sided else None,
         light=light,
         ci_low=low,
         ci_high=high,
         note=_note(k, light, deviation),
     )
+
+
+def _two_sided_p(pd: float, n: int, k: int) -> float:
+    """The chance of any count no more likely than this one: small for a PD too high as well."""
+    from scipy.stats import binomtest  # slow to import, and seldom asked for
+
+    return float(binomtest(k, n, pd).pvalue)
 
 
 def _interval(n: int, k: int, policy: Policy) -> tuple[float, float]:

@@ -59,4 +59,5 @@ def _smoothed(mirrored: FloatArray, bandwidth: float) -> FloatArray:
     kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / (bandwidth * intervals)) ** 2)
     points = np.convolve(mirrored[intervals - reach : 2 * intervals + 1 + reach], kernel, "valid")
     mesh = max(200, round(10 / bandwidth))
-    return np.interp(np.arange(mesh) * (intervals / (mesh - 1)), np.arange(intervals + 1), points)
+    places = np.arange(mesh, dtype=np.float64) * (intervals / (mesh - 1))
+    return np.interp(places, np.arange(intervals + 1), points)

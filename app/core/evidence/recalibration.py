@@ -1,0 +1,123 @@
+"""What the outcomes say the probabilities should have been: regressions on their log-odds.
+
+Degree 0 moves the level alone, degree 1 is the line of Cox (1958), and higher degrees bend it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit, xlogy
+
+from app.core.arrays import FloatArray
+from app.core.evidence.cells import squared_weights
+from app.core.evidence.null_law import ENTRY_THRESHOLD
+from app.core.guardrails import finite_log_odds
+from app.core.logistic import BLOCK, fit_logistic, log_likelihood
+from app.core.sample import Sample
+
+MAX_DEGREE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Polynomial:
+    """Coefficients of standardised log-odds, from the constant up; for degree 0, the shift.
+
+    `statistic` is the likelihood-ratio χ² against leaving the probabilities as they are.
+    """
+
+    coefficients: FloatArray
+    covariance: FloatArray
+    statistic: float
+
+    @property
+    def degree(self) -> int:
+        return len(self.coefficients) - 1
+
+
+class Recalibration:
+    """The fits of one sample, each made once. A fit with no finite optimum is None."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+        self.logits = finite_log_odds(sample.scores)
+        self.centre = sample.mean(self.logits)
+        self.spread = sample.mean((self.logits - self.centre) ** 2) ** 0.5 or 1.0
+
+    def standardised(self, logits: FloatArray) -> FloatArray:
+        return (logits - self.centre) / self.spread
+
+    @cached_property
+    def level(self) -> Polynomial | None:
+        return self._fit(0)
+
+    @cached_property
+    def line(self) -> Polynomial | None:
+        return self._fit(1)
+
+    @cached_property
+    def selected(self) -> Polynomial | None:
+        """The line, with one more power for as long as each is significant."""
+        chosen = self.line
+        while chosen is not None and chosen.degree < MAX_DEGREE:
+            bent = self._fit(chosen.degree + 1)
+            if bent is None or bent.statistic - chosen.statistic <= ENTRY_THRESHOLD:
+                break
+            chosen = bent
+        return chosen
+
+    @property
+    def separated_statistic(self) -> float:
+        """Where a line's statistic tends to when the probabilities separate the classes."""
+        weight, events = self.sample.weight, self.sample.event_weight
+        others = np.maximum(weight - events, 0)
+        saturated = float(np.sum(xlogy(events, events / weight) + xlogy(others, others / weight)))
+        return 2 * (saturated - self.unchanged_log_likelihood) / self.design_effect
+
+    def in_log_odds(self, fit: Polynomial) -> list[float]:
+        """The coefficients of a line or a curve, for log-odds as they are."""
+        domain = (self.centre - self.spread, self.centre + self.spread)
+        plain = np.polynomial.Polynomial(fit.coefficients, domain).convert().coef
+        return [*map(float, plain), *[0.0] * (fit.degree + 1 - len(plain))]
+
+    @cached_property
+    def design_effect(self) -> float:
+        """By how much uneven weights inflate a likelihood-ratio statistic (Rao and Scott 1981).
+
+        Taken from the residuals, it also holds for weights that undo sampling by outcome.
+        """
+        sample = self.sample
+        if not sample.is_weighted:
+            return 1.0
+        if_event, if_other = expit(-self.logits) ** 2, expit(self.logits) ** 2
+        events, others = squared_weights(sample)
+        plain = sample.event_weight @ if_event + (sample.weight - sample.event_weight) @ if_other
+        inflated = events @ if_event + others @ if_other
+        return float(inflated / plain) if inflated > 0 else 1.0
+
+    @cached_property
+    def unchanged_log_likelihood(self) -> float:
+        return self._log_likelihood(self.logits)
+
+    def _fit(self, degree: int) -> Polynomial | None:
+        sample = self.sample
+        if not sample.has_both_classes or len(sample) <= degree:
+            return None
+        powers = [self.standardised(self.logits)] if degree else []
+        while len(powers) < degree:
+            powers.append(powers[-1] * powers[0])
+        offset = None if degree else self.logits
+        fit = fit_logistic(powers, sample.weight, sample.event_weight, offset=offset)
+        if fit is None:
+            return None
+        fitted = fit.coefficients[0] + (0.0 if degree else self.logits)
+        for coefficient, power in zip(fit.coefficients[1:], powers, strict=True):
+            fitted += coefficient * power
+        gain = max(self._log_likelihood(fitted) - self.unchanged_log_likelihood, 0.0)
+        covariance = np.linalg.inv(fit.information) * self.design_effect
+        return Polynomial(fit.coefficients, covariance, 2 * gain / self.design_effect)
+
+    def _log_likelihood(self, logits: FloatArray) -> float:
+        weight, events = self.sample.weight, self.sample.event_weight
+        blocks = (slice(first, first + BLOCK) for first in range(0, len(logits), BLOCK))
+        return sum(log_likelihood(logits[rows], weight[rows], events[rows]) for rows in blocks)

@@ -47,6 +47,16 @@ def server(tmp_path, database_url):
         yield running
 
 
+@pytest.fixture(scope="module", params=DATABASES)
+def module_server(request, tmp_path_factory):
+    """A server that the tests of one file share."""
+    from tests.support.servers import Server
+
+    folder = tmp_path_factory.mktemp("module")
+    with Server(folder, _new_database(request, folder)) as running:
+        yield running
+
+
 @pytest.fixture(scope="session", params=DATABASES)
 def api(request, tmp_path_factory):
     """A client of a server that tests share, on each kind of database. Make no keys on it."""

@@ -44,6 +44,10 @@ class Keyring:
     def earlier_keys(self) -> list[str]:
         return read_public_keys(self.path.read_bytes())
 
+    @property
+    def trusted_keys(self) -> set[str]:
+        return {self.public_key, *self.earlier_keys}
+
     def sign(self, message: bytes) -> tuple[str, str]:
         """The public key, and its signature."""
         key = self._private_key()

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from app.errors import Conflict, InvalidInput, NotFound, Unauthenticated, quoted
 from app.ledger.canonical import digest
 from app.ledger.events import GENESIS, SERVER_CHAIN
+from app.ledger.signing import Keyring
 from app.schemas.access import Key, KeyRequest, Keys, NewKey
 from app.services.context import OPERATOR, Caller, Context, Permission
 from app.services.leases import outlast_leases
@@ -46,20 +47,27 @@ def hash_of(key: str) -> str:
     return digest(key.encode())
 
 
-def read_register(connection: Connection, known: KeyRegister | None = None) -> KeyRegister:
+def read_register(
+    connection: Connection, keyring: Keyring, known: KeyRegister | None = None
+) -> KeyRegister:
     """The keys as they are now. Costs one look-up where `known` is still current."""
     length = chains.lengths(connection, SERVER_CHAIN).get(SERVER_CHAIN, 0)
     latest = [link.hash for link in chains.links(connection, SERVER_CHAIN, after=length - 1)]
     if known and latest == [known.last_hash]:
         return known
     keys: dict[str, Key] = {}
-    last_hash = GENESIS
+    last_hash, trusted = GENESIS, keyring.trusted_keys
     for link in chains.links(connection, SERVER_CHAIN):
         event = link.opened()
         if event.previous_hash != last_hash:
             raise link.fault("the event before it is missing or was rewritten")
         last_hash, key_hash = link.hash, str(event.details.get("key_hash"))
         if event.action == "create_key":
+            # Otherwise whoever can add a row to the database could give themselves a key.
+            if link.public_key not in trusted or not link.is_signed:
+                raise link.fault(
+                    f"it is not signed by a trusted key, but by {link.public_key[:64]}"
+                )
             keys[key_hash] = Key.model_validate(event.details | {"created_at": event.at})
         elif event.action == "revoke_key":
             keys[key_hash] = keys[key_hash].model_copy(update={"revoked_at": event.at})
@@ -70,7 +78,7 @@ def read_register(connection: Connection, known: KeyRegister | None = None) -> K
 def list_keys(context: Context) -> Keys:
     context.caller.require(Permission.ADMINISTER, SERVER_CHAIN)
     with context.database.read() as connection:
-        return Keys(keys=list(read_register(connection).keys.values()))
+        return Keys(keys=list(read_register(connection, context.keyring).keys.values()))
 
 
 def create_key(context: Context, request: KeyRequest) -> NewKey:
@@ -83,7 +91,7 @@ def create_key(context: Context, request: KeyRequest) -> NewKey:
     secret = f"cal_{secrets.token_urlsafe(32)}"
     with context.database.write() as connection:
         chain = chains.lock(connection, context.keyring, SERVER_CHAIN)
-        if read_register(connection).unrevoked(request.name):
+        if read_register(connection, context.keyring).unrevoked(request.name):
             raise Conflict(
                 f"A key named {quoted(request.name)} exists. Revoke it, or choose another name.",
                 code="key_exists",
@@ -103,7 +111,7 @@ def revoke_key(context: Context, name: str) -> Key:
     context.caller.require(Permission.ADMINISTER, SERVER_CHAIN)
     with context.database.write() as connection:
         chain = chains.lock(connection, context.keyring, SERVER_CHAIN)
-        register = read_register(connection)
+        register = read_register(connection, context.keyring)
         key_hash = register.unrevoked(name)
         if key_hash is None:
             raise NotFound(

@@ -57,7 +57,7 @@ class Serving:
 
     def _read_keys(self, _name: str) -> KeyRegister:
         with self._context.database.read() as connection:
-            self._known_keys = read_register(connection, self._known_keys)
+            self._known_keys = read_register(connection, self._context.keyring, self._known_keys)
         return self._known_keys
 
     def _read_standing(self, model_id: str) -> Standing:

@@ -38,4 +38,4 @@ def unknown_signers(context: Context) -> set[str]:
     """The keys that signed a chain's latest event, and that this key file does not vouch for."""
     with context.database.read() as connection:
         signers = chains.latest_signers(connection)
-    return signers - {context.keyring.public_key, *context.keyring.earlier_keys}
+    return signers - context.keyring.trusted_keys

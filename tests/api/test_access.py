@@ -1,0 +1,151 @@
+"""Keys, roles, and the door that is open until the first key."""
+
+import re
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from app.api import gate
+from app.errors import Unauthenticated
+from app.services.keys import KeyRegister
+from tests.support.books import book
+from tests.support.servers import Api, Server, refused, succeeded
+
+OPEN = {"GET /healthz", "GET /readyz", "GET /signing-key"}
+SCORING = {"POST /predict", "POST /inverse", "POST /attribute", "GET /metrics"}
+# These store something, unless they are previews.
+CHANGES = {"POST /fit", "POST /select", "POST /offset", "POST /masterscale", "POST /conservatism"}
+ANALYSTS = {"POST /activate", "POST /withdraw", "POST /datasets", "POST /outcomes"}
+
+
+def roles_for(route):
+    """Written out from the table of roles, and not from the code's own."""
+    if route in SCORING:
+        return {"scorer", "auditor", "analyst", "approver", "admin"}
+    if route in CHANGES | ANALYSTS:
+        return {"analyst", "admin"}
+    if route.endswith(("/approve", "/reject")):
+        return {"approver", "admin"}
+    if route.startswith("PUT ") or " /keys" in route:
+        return {"admin"}
+    return {"auditor", "analyst", "approver", "admin"}
+
+
+def routes_with_examples(api):
+    """Each route, with a request for a model that does not exist."""
+    document = api.read("/openapi.json")
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            content = operation.get("requestBody", {}).get("content", {})
+            schema = content.get("application/json", {}).get("schema", {})
+            name = schema.get("$ref", "").rpartition("/")[2]
+            example = document["components"]["schemas"].get(name, schema).get("examples", [None])[0]
+            url = re.sub(r"\{(?!version|kind).*?\}", "retail", path)
+            url = url.format(version=1, kind="reliability")
+            yield f"{method.upper()} {path}", {"method": method, "url": url, "json": example}
+
+
+def test_every_route_admits_exactly_its_roles(tmp_path):
+    with Server(tmp_path) as server:
+        roles = ("scorer", "auditor", "analyst", "approver", "admin")
+        clients = {role: server.api_for(role, role) for role in roles}
+        routes = dict(routes_with_examples(server.api))
+        assert routes.keys() >= OPEN | CHANGES | ANALYSTS | SCORING
+        for route, request in routes.items():
+            if route in OPEN:
+                succeeded(server.api.request(**request))
+                continue
+            refused(server.api.request(**request), 401)
+            admitted = {
+                r for r, api in clients.items() if api.request(**request).status_code != 403
+            }
+            assert admitted == roles_for(route), route
+
+
+def test_a_key_limited_to_other_models_reaches_nothing_of_this_one(tmp_path):
+    with Server(tmp_path) as server:
+        for model in ("retail", "cards"):
+            server.api.fit(model_id=model)
+        limited = server.api_for("cards-team", "admin", models=["cards"])
+
+        for route, request in routes_with_examples(server.api):
+            names_it = "{model_id}" in route or "model_id" in (request["json"] or {})
+            if names_it or " /server/audit" in route or " /keys" in route or "PUT" in route:
+                assert limited.request(**request).status_code == 403, route
+        assert [model["model_id"] for model in limited.read("/models")["models"]] == ["cards"]
+        limited.do("/offset", model_id="cards", delta=0.1)
+
+
+def test_an_auditor_may_preview_a_change(server):
+    model = server.api.fit()
+    auditor = server.api_for("audit", "auditor")
+
+    assert auditor.do("/offset", model_id=model, delta=0.1, dry_run=True)["status"] == "preview"
+    assert auditor.read(f"/models/{model}")["versions"] == 1
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        {"host": "bank.example"},
+        {"host": "localhost.bank.example"},
+        {"origin": "https://other.example"},
+        {"origin": "http://127.0.0.1:1"},
+        {"origin": "null"},
+        {"sec-fetch-site": "cross-site"},
+        {"x-forwarded-for": "127.0.0.1"},
+        {"forwarded": "for=192.0.2.7"},
+        {"via": "1.1 proxy"},
+        {"authorization": "Bearer made-up"},
+    ],
+    ids=str,
+)
+def test_before_the_first_key_only_a_direct_local_caller_gets_in(sqlite_api, header):
+    refused(sqlite_api.get("/models", headers=header), 401)
+    refused(sqlite_api.ask("/predict", header, model_id="any", scores=[0.1]), 401)
+
+
+def test_before_the_first_key_another_address_is_shut_out():
+    headers = {b"host": b"localhost:8000"}
+
+    assert gate.identify({"client": ("::1", 5000)}, headers, KeyRegister()).name == "local"
+    for client in (("192.0.2.7", 5000), None):
+        with pytest.raises(Unauthenticated):
+            gate.identify({"client": client}, headers, KeyRegister())
+
+
+def test_revoking_the_last_key_does_not_reopen_the_door(server):
+    model = server.api.fit()
+    admin = server.api_for("admin", "admin")
+    admin.predict(model, [0.1])
+
+    succeeded(admin.delete("/keys/admin"))
+
+    for api in (admin, server.api):
+        refused(api.ask("/predict", model_id=model, scores=[0.1]), 401)
+
+
+def test_a_key_expires(server):
+    end = datetime.now(UTC) + timedelta(seconds=1.5)
+    visitor = server.api_for("visitor", "auditor", expires_at=end)
+    visitor.read("/models")
+
+    time.sleep(max(0, (end - datetime.now(UTC)).total_seconds()) + 0.01)
+
+    assert "expired" in refused(visitor.get("/models"), 401)["detail"]
+
+
+def test_a_key_is_shown_once_stored_hashed_and_names_its_actor(tmp_path):
+    with Server(tmp_path) as server:
+        key = server.api.do("/keys", name="risk team", role="admin")["key"]
+        admin = Api(server.url, key)
+        assert admin.do("/fit", model_id="retail", **book())["actor"] == "risk team"
+        refused(admin.ask("/keys", name="Risk Team", role="scorer"), 409)
+        refused(admin.ask("/keys", name="local", role="scorer"))
+        shown = admin.get("/keys").text + admin.get("/server/audit").text
+        stored = b"".join(file.read_bytes() for file in tmp_path.glob("calibrant.db*"))
+
+    assert shown.count("risk team") == 2
+    assert key not in shown
+    assert key.encode() not in stored

@@ -27,6 +27,8 @@ _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 
 
 class Columnar(Table):
+    _limits: Limits
+
     @abstractmethod
     def _columns(self, positions: Sequence[int]) -> pa.Table: ...
 
@@ -44,7 +46,7 @@ class Columnar(Table):
         self, added: Mapping[str, pl.Series], numbers: IntArray, decimal: str | None
     ) -> File:
         table = self._columns(range(len(self.layout.headers)))
-        with _reading(self.layout.format.title()):
+        with _reading(self.layout.format.title(), self._limits):
             if len(numbers) < table.num_rows:
                 table = table.take(numbers - 1)
             for name, cells in added.items():
@@ -54,11 +56,11 @@ class Columnar(Table):
 
 class Arrow(Columnar):
     def __init__(self, content: bytes, limits: Limits) -> None:
-        self._is_file = content.startswith(b"ARROW1")
+        self._is_file, self._limits = content.startswith(b"ARROW1"), limits
         unpack = partial(_unpack_arrow, content, self._is_file, limits)
         compressed = any(mark in content for mark in _FRAME_MARKS)
         self._table = isolated(unpack, "Arrow", limits) if compressed else unpack()
-        with _reading("Arrow"):
+        with _reading("Arrow", limits):
             self.layout = Layout(format="arrow", headers=self._table.column_names)
 
     def _columns(self, positions: Sequence[int]) -> pa.Table:
@@ -76,7 +78,7 @@ class Parquet(Columnar):
 
     def __init__(self, content: bytes, limits: Limits, whole: bool) -> None:
         self._content, self._limits, self._whole = content, limits, whole
-        with _reading("Parquet"):
+        with _reading("Parquet", limits):
             file = pq.ParquetFile(pa.BufferReader(content))
             self.layout = Layout(format="parquet", headers=file.schema_arrow.names)
             limits.check_rows(file.metadata.num_rows)
@@ -104,12 +106,9 @@ class Parquet(Columnar):
 
 def _unpack_arrow(content: bytes, is_file: bool, limits: Limits) -> pa.Table:
     options = pa.ipc.IpcReadOptions(use_threads=False)
-    try:
-        with _reading("Arrow"):
-            open_ = pa.ipc.open_file if is_file else pa.ipc.open_stream
-            return _checked(open_(pa.py_buffer(content), options=options).read_all(), limits)
-    except MemoryError:
-        raise limits.too_large() from None
+    open_ = pa.ipc.open_file if is_file else pa.ipc.open_stream
+    with _reading("Arrow", limits):
+        return _checked(open_(pa.py_buffer(content), options=options).read_all(), limits)
 
 
 def _unpack_parquet(content: bytes, names: list[str] | None, limits: Limits) -> pa.Table:
@@ -130,11 +129,11 @@ def _checked(table: pa.Table, limits: Limits) -> pa.Table:
 
 
 @contextmanager
-def _reading(kind: str) -> Iterator[None]:
+def _reading(kind: str, limits: Limits) -> Iterator[None]:
     try:
         yield
     except MemoryError:
-        raise
+        raise limits.too_large() from None
     except (pa.ArrowException, OSError, ValueError):
         raise damaged(kind) from None
 

@@ -1,6 +1,6 @@
 """A file to checked rows, with an account of what was understood. Start here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -78,9 +78,12 @@ def read_file(file: File, options: FileOptions, limits: Limits) -> Reading:
     return read_table(open_table(file, options, limits), options, limits)
 
 
-def read_table(table: Table, options: FileOptions, limits: Limits) -> Reading:
+def read_table(
+    table: Table, options: FileOptions, limits: Limits, roles: Container[str] = FIELD_OF_ROLE
+) -> Reading:
+    """Columns for other roles than these are left unread."""
     layout = table.layout
-    sources = map_columns(layout.headers, options)
+    sources = [source for source in map_columns(layout.headers, options) if source.role in roles]
     check_mapping(sources, layout.headers)
     notation = Notation(options.decimal, presume_point=layout.separator in (",", None))
     columns = [_column(source, notation, options) for source in sources]

@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import polars as pl
 
 from app.core.arrays import IntArray
 from app.errors import InvalidInput, TooLarge
 from app.schemas.files import Layout
+from app.settings import Settings
 
 MAX_COLUMNS = 2000
 
@@ -23,6 +25,10 @@ class File:
 class Limits:
     rows: int
     inflated_bytes: int
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return cls(settings.max_rows, settings.max_body_bytes)
 
     def check_rows(self, rows: int) -> None:
         if rows > self.rows:

@@ -1,9 +1,9 @@
 """Scores to probabilities, and probabilities back to scores."""
 
-from fastapi import Response
+from fastapi import Request, Response
 
+from app.api.file_predictions import FILE_ANSWER, FILE_BODY, FileQuery, answer_file
 from app.api.routing import ContextDep, new_router, rules
-from app.errors import InvalidInput
 from app.schemas.inverse import BandCutOffs, CutOffs, InverseRequest
 from app.schemas.predictions import Prediction, Predictions
 from app.services import inverse
@@ -20,13 +20,18 @@ _JSON_BODY = {"application/json": {"schema": Prediction.model_json_schema()}}
     **rules(
         Permission.SCORE,
         bulk=True,
-        openapi={"requestBody": {"required": True, "content": _JSON_BODY}},
+        responses={200: {"content": FILE_ANSWER}},
+        openapi={"requestBody": {"required": True, "content": _JSON_BODY | FILE_BODY}},
     ),
 )
-def predict() -> Response:
-    """Turn raw scores into probabilities, with the live version or the one named."""
+async def predict(request: Request, _published: FileQuery, context: ContextDep) -> Response:
+    """Turn raw scores into probabilities, with the live version or the one named.
+
+    With JSON, everything goes in the body. With a CSV, xlsx, Parquet or Arrow file, `model_id` and
+    the options go in the query string, and the file comes back with a `probability` column.
+    """
     # JSON never gets here: fast_lane.py answers it.
-    raise InvalidInput("Send the body with `Content-Type: application/json`.", code="not_json")
+    return await answer_file(request, context)
 
 
 @router.post("/inverse", **rules(Permission.SCORE))

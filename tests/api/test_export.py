@@ -1,0 +1,81 @@
+import json
+import re
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from app.core.calibrator import fit_ensemble
+from app.core.pipeline import Grade, Pipeline
+from app.core.rows import Labels
+from app.core.scale import Scale
+from tests.render.pipelines import CASES, book, fitted, layered, probes
+from tests.support.servers import refused, succeeded
+
+
+@pytest.fixture(scope="module")
+def manual():
+    """The evaluator that the manual prints. It imports nothing of ours."""
+    page = (Path(__file__).parents[2] / "docs" / "export.md").read_text(encoding="utf-8")
+    (source,) = [b for b in re.findall(r"```python\n(.*?)```", page, re.S) if "def bounded" in b]
+    names = {}
+    exec(source, names)
+    return names
+
+
+@pytest.fixture(scope="module")
+def model(sqlite_api):
+    model = sqlite_api.fit(method="isotonic")
+    sqlite_api.do("/offset", model_id=model, delta=-0.3)
+    return model
+
+
+def test_the_manuals_evaluator_reproduces_every_method_and_layer(manual):
+    for method, scale in CASES:
+        pipeline = layered(fitted(method, scale), {"cards": 0.4})
+        pipeline = replace(pipeline, floor=0.002, masterscale=(Grade("A", 0.2), Grade("B", 1.0)))
+        exported, scores = json.loads(json.dumps(pipeline.to_dict())), probes(pipeline, scale)
+
+        got = [manual["probability"](exported, score, "cards") for score in scores.tolist()]
+
+        served = pipeline.predict(scores, Labels.of(["cards"] * len(scores)))
+        assert_allclose(got, served, rtol=1e-11, err_msg=f"{method}, {scale}")
+        grades = [manual["grade"](exported, p) for p in [*got, 0.2]]
+        assert grades == [*pipeline.grade_of(served).tolist(), "B"]
+
+
+def test_the_manuals_evaluator_reproduces_an_ensemble(manual):
+    rows = replace(book("probability"), members=Labels.of(["0", "1"] * 300))
+    pipeline = Pipeline(Scale(), fit_ensemble(rows, Scale()))
+
+    got = manual["probability"](pipeline.to_dict(), [0.1, 0.6])
+
+    assert got == pytest.approx(pipeline.predict(np.array([[0.1, 0.6]]))[0], rel=1e-12)
+
+
+def test_the_exported_json_gives_what_is_served(sqlite_api, model, manual):
+    exported = sqlite_api.read(f"/models/{model}/versions/2/export")
+
+    got = [manual["probability"](exported["pipeline"], score) for score in (0, 0.1, 1)]
+
+    assert_allclose(got, sqlite_api.predict(model, [0, 0.1, 1]), rtol=1e-12)
+    assert exported["hash"] == sqlite_api.read(f"/models/{model}/versions/2")["hash"]
+
+
+def test_the_exported_sql_gives_what_is_served(sqlite_api, model):
+    path = f"/models/{model}/versions/2/export?format=sql&score_column=book.pd"
+    sql = succeeded(sqlite_api.get(path)).text
+
+    with closing(sqlite3.connect(":memory:")) as database:
+        got = database.execute(f"SELECT {sql} FROM (SELECT 0.1 AS pd) AS book").fetchone()
+
+    assert_allclose(got, sqlite_api.predict(model, [0.1]), rtol=1e-12)
+
+
+@pytest.mark.parametrize("query", ["format=pmml", "dialect=oracle", "score_column=a;drop"])
+def test_other_options_are_refused(sqlite_api, model, query):
+    refused(sqlite_api.get(f"/models/{model}/versions/1/export?{query}"))

@@ -1,0 +1,117 @@
+import pytest
+
+from app.ingest.reading import outline
+from app.ingest.table import File
+from app.schemas.files import DatasetOptions
+from tests.ingest.files import LIMITS, columns, parquet, reading, refusal, xlsx
+
+
+def test_every_role_is_found_by_its_name():
+    content = (
+        "Score,outcome,weight,count,segment,period,grade,ID,Exposure (EUR),lgd,member,defaulted\n"
+        "0.1,1,0.5,3,cards,2026Q1,BB,007,100,45%,2,no\n"
+    )
+
+    assert {name: column[0] for name, column in columns(content).items()} == {
+        "scores": 0.1,
+        "outcomes": True,
+        "weights": 0.5,
+        "counts": 3,
+        "segments": "cards",
+        "periods": "2026Q1",
+        "grades": "BB",
+        "ids": "007",
+        "exposures": 100,
+        "lgds": 0.45,
+        "members": "2",
+        "defaulted": False,
+    }
+
+
+def test_an_ensembles_scores_come_in_the_order_named():
+    assert columns("a,b\n0.1,0.2\n0.3,0.4\n", score=["b", "a"]) == {
+        "scores": [[0.2, 0.1], [0.4, 0.3]]
+    }
+
+
+def test_whole_weights_may_be_counts_so_the_caller_says_which():
+    content = "score,weight\n0.1,484\n0.2,3\n"
+
+    assert "count=weight" in refusal(content).detail
+    assert columns(content, count="weight") == {"scores": [0.1, 0.2], "counts": [484, 3]}
+    assert columns(content, weight="weight") == {"scores": [0.1, 0.2], "weights": [484, 3]}
+
+
+@pytest.mark.parametrize("cell", ["", "secret-1", "-4711"])
+def test_a_fault_names_the_files_row_and_header_but_not_the_cell(cell):
+    content = f"Title\n\nscore,Exposure\n0.1,5\n\n0.2,{cell}\n"
+
+    error = refusal(content)
+
+    assert error.detail.startswith("Row 6, column 'Exposure' ")
+    assert (error.field, error.row) == ("exposure", 6)
+    assert not cell or cell not in error.detail
+    assert "ignore=Exposure" in error.detail
+    assert columns(content, ignore=["Exposure"]) == {"scores": [0.1, 0.2]}
+
+
+def test_a_row_is_not_blank_while_an_ignored_column_has_something():
+    assert refusal("name,score\na,0.1\nb,\n").row == 3
+
+
+def test_bad_rows_are_dropped_only_on_request_and_counted():
+    content = "score,outcome,segment\n0.1,1,a\n,0,b\n0.3,?,c\n0.4,0,d\n"
+
+    kept = reading(content, skip_invalid=True)
+
+    assert "2 rows" in refusal(content).detail
+    assert (kept.rows.scores.tolist(), kept.rows.segments.names) == ([0.1, 0.4], ("a", "d"))
+    assert kept.account.skipped_rows == 2
+
+
+def test_a_row_of_totals_is_not_taken_for_a_score():
+    content = "name,score\na,510\nb,620\nTotal,1130\n\n"
+
+    assert (refusal(content).code, refusal(content).row) == ("totals_row", 4)
+    assert columns(content, skip_rows=[4]) == {"scores": [510, 620]}
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "code"),
+    [
+        ("", {}, "empty_file"),
+        (" \n\n", {}, "empty_file"),
+        ("score,outcome", {}, "empty_file"),
+        ("pd,bad\n0.1,1\n", {}, "missing_column"),
+        ("score\n0.1\n", {"outcome": "bad"}, "missing_column"),
+        ("score\n0.1\n", {"ignore": ["typo"]}, "missing_column"),
+        ("score,Score\n0.1,0.2\n", {}, "ambiguous_column"),
+        ("pd,pd\n0.1,0.2\n", {"score": ["pd"]}, "ambiguous_column"),
+        ("score\n1\n", {"score": ["score"], "outcome": "score"}, "invalid_input"),
+    ],
+)
+def test_a_file_without_a_clear_table_is_refused(content, options, code):
+    assert refusal(content, **options).code == code
+
+
+def test_a_file_without_headers_does_not_have_its_first_row_repeated():
+    error = refusal("Lovelace,0.4711,1\nBabbage,0.2,0\n")
+
+    assert error.code == "no_header"
+    assert "Lovelace" not in error.detail
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"Q4\n\nPD,Outcome,Name\nnot read,1,a\n",
+        xlsx(Notes=[["Q4"]], Book=[["Q4"], ["PD", "Outcome", "Name"], [0.1, 1, "a"]]),
+        parquet({"PD": [0.1], "Outcome": [1], "Name": ["a"]}),
+    ],
+    ids=["csv", "xlsx", "parquet"],
+)
+def test_an_outline_needs_no_score_column(content):
+    found = outline(File(content), DatasetOptions(), LIMITS)
+
+    assert found.file.headers == ["PD", "Outcome", "Name"]
+    assert (found.columns, found.ignored) == ({"outcome": ["Outcome"]}, ["PD", "Name"])

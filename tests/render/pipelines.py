@@ -1,0 +1,64 @@
+"""Pipelines of every method and layer, and the scores at which an export could go wrong."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from scipy.special import expit
+
+from app.core.calibrator import fit_calibrator
+from app.core.methods import METHODS
+from app.core.pipeline import Margin, Pipeline
+from app.core.rows import Rows
+from app.core.sample import Sample
+from app.core.scale import Scale
+
+SCALES = {
+    "probability": Scale(),
+    "safer probability": Scale("probability", "safer"),
+    "logit": Scale("logit"),
+    "points": Scale("points", "safer"),
+}
+CASES = [
+    (name, scale)
+    for name, method in METHODS.items()
+    for scale in SCALES
+    if scale != "points" or method.takes_points
+]
+
+
+def book(scale, size=600):
+    rng = np.random.default_rng(5)
+    z = rng.normal(-1, 2, size)
+    outcomes = rng.random(size) < expit(0.6 * z - 0.5 + 0.05 * z**2)
+    scores = {
+        "probability": expit(z),
+        "safer probability": expit(-z),
+        "logit": z,
+        "points": 1e9 - 30 * z,
+    }
+    return Rows.of(scores[scale], outcomes=outcomes)
+
+
+@cache
+def fitted(method, scale="probability"):
+    sample = Sample.of(book(scale), SCALES[scale])
+    return Pipeline(SCALES[scale], fit_calibrator(sample, method))
+
+
+def layered(pipeline, segment_shifts):
+    margins = (Margin("relative", 0.1), Margin("logit", 0.2), Margin("absolute", 0.001))
+    return replace(
+        pipeline, segment_shifts=segment_shifts, offset=-0.3, margins=margins, floor=0.03
+    )
+
+
+def probes(pipeline, scale="probability"):
+    """Some fitted scores, the scale's ends, and every edge with the floats on either side."""
+    shape = pipeline.calibrator.map
+    edges = np.array(getattr(shape, "edges", getattr(shape, "knots", [])))
+    near = [edges, np.nextafter(edges, -np.inf), np.nextafter(edges, np.inf)]
+    least, greatest = pipeline.scale.ends
+    extremes = [least, greatest, 0.0, 1e-300, 1 - 1e-14, 800.0, -800.0]
+    scores = np.concatenate([book(scale).scores[:60], *near, extremes])
+    return scores[(scores >= least) & (scores <= greatest)]

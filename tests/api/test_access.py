@@ -1,6 +1,5 @@
 """Keys, roles, and the door that is open until the first key."""
 
-import re
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -10,6 +9,7 @@ from app.api import gate
 from app.errors import Unauthenticated
 from app.services.keys import KeyRegister
 from tests.support.books import book
+from tests.support.openapi import filled_in, json_example, operations
 from tests.support.servers import Api, Server, refused, succeeded
 
 OPEN = {"GET /healthz", "GET /readyz", "GET /signing-key"}
@@ -35,15 +35,13 @@ def roles_for(route):
 def routes_with_examples(api):
     """Each route, with a request for a model that does not exist."""
     document = api.read("/openapi.json")
-    for path, operations in document["paths"].items():
-        for method, operation in operations.items():
-            content = operation.get("requestBody", {}).get("content", {})
-            schema = content.get("application/json", {}).get("schema", {})
-            name = schema.get("$ref", "").rpartition("/")[2]
-            example = document["components"]["schemas"].get(name, schema).get("examples", [None])[0]
-            url = re.sub(r"\{(?!version|kind).*?\}", "retail", path)
-            url = url.format(version=1, kind="reliability")
-            yield f"{method.upper()} {path}", {"method": method, "url": url, "json": example}
+    for method, path, operation in operations(document):
+        request = {
+            "method": method,
+            "url": filled_in(path),
+            "json": json_example(document, operation),
+        }
+        yield f"{method} {path}", request
 
 
 def test_every_route_admits_exactly_its_roles(tmp_path):

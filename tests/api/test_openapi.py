@@ -1,0 +1,60 @@
+"""The OpenAPI page tells the truth: its examples work, and no answer falls outside it."""
+
+import os
+import re
+import subprocess
+from urllib.parse import urlsplit
+
+from tests.support.openapi import filled_in, json_example, operations
+from tests.support.servers import COMMAND, Server, succeeded
+
+
+def test_every_route_has_a_description_and_every_example_works(tmp_path):
+    # These need something to be waiting; test_four_eyes.py covers them.
+    decisions = ("/approve", "/reject", "/withdraw")
+    with Server(tmp_path) as server:
+        api = server.api_for("docs", "admin")
+        document = api.read("/openapi.json")
+        for method, path, operation in operations(document):
+            assert operation.get("description"), path
+            example = json_example(document, operation)
+            if example is None and (
+                method != "GET" or "{" in re.sub("{(model_id|version)}", "", path)
+            ):
+                continue
+            response = api.request(method, filled_in(path), json=example)
+            if not (path.endswith(decisions) and response.status_code == 409):
+                assert response.is_success, f"{method} {path}: {response.text}"
+
+
+def test_the_docs_page_loads_nothing_from_another_host(sqlite_api):
+    addresses = re.findall(r'(?:src|href)="(.*?)"', succeeded(sqlite_api.get("/docs")).text)
+
+    assert addresses
+    for address in addresses:
+        assert not urlsplit(address).netloc
+        succeeded(sqlite_api.get(address))
+
+
+def test_generated_requests_get_no_500_and_no_answer_outside_the_schema(tmp_path):
+    """Set FUZZ_EXAMPLES higher, and FUZZ_SEED, for a long run."""
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance"
+    with Server(tmp_path) as server:
+        server.api.fit(model_id="retail")
+        key = server.new_key("fuzzing run", "admin")
+        done = subprocess.run(
+            [
+                COMMAND.with_name("schemathesis"),
+                *("run", f"{server.url}/openapi.json", "--phases=examples,fuzzing"),
+                f"--checks={checks},response_schema_conformance",
+                f"--header=Authorization: Bearer {key}",
+                f"--max-examples={os.environ.get('FUZZ_EXAMPLES', 8)}",
+                f"--seed={os.environ.get('FUZZ_SEED', 1)}",
+                *("--generation-database=none", "--suppress-health-check=all"),
+            ],
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+        )
+
+    assert done.returncode == 0, done.stdout[-12_000:]

@@ -18,13 +18,13 @@ _EXAMPLE = "id,score,outcome\nA1,0.02,0\nA2,0.05,0\nA3,0.11,1\nA4,0.19,0\nA5,0.3
 _TAKES_FILE = {"requestBody": {"required": True, "content": file_content(_EXAMPLE) | FORM_CONTENT}}
 
 
-async def _upload(
-    request: Request, _published: Annotated[DatasetOptions, Query()]
-) -> tuple[File, DatasetOptions]:
+async def _upload(request: Request) -> tuple[File, DatasetOptions]:
     return await read_upload(request, DatasetOptions)
 
 
 UploadDep = Annotated[tuple[File, DatasetOptions], Depends(_upload)]
+# Declares the query string; `upload` has the same options, and those of a form too.
+Published = Annotated[DatasetOptions, Query()]
 
 
 @router.post(
@@ -37,7 +37,9 @@ UploadDep = Annotated[tuple[File, DatasetOptions], Depends(_upload)]
         openapi=_TAKES_FILE,
     ),
 )
-def upload_dataset(upload: UploadDep, response: Response, context: ContextDep) -> UploadedDataset:
+def upload_dataset(
+    upload: UploadDep, _query: Published, response: Response, context: ContextDep
+) -> UploadedDataset:
     """Store a CSV, xlsx, Parquet or Arrow file, and show what was understood of it.
 
     Only the columns that have a role are kept. Give the answer's `dataset` to any route that
@@ -49,7 +51,7 @@ def upload_dataset(upload: UploadDep, response: Response, context: ContextDep) -
 
 
 @router.post("/datasets/outline", **rules(Permission.READ, heavy=True, openapi=_TAKES_FILE))
-def outline_file(upload: UploadDep, context: ContextDep) -> Outline:
+def outline_file(upload: UploadDep, _query: Published, context: ContextDep) -> Outline:
     """A file's headers and the roles that an upload would give them. Stores nothing."""
     return datasets.outline_file(context, *upload)
 

@@ -16,8 +16,8 @@ from app.core.maps import Ensemble, Map
 from app.core.maps.stored import Json
 from app.core.probability import bounded, odds_divisor, shifted
 from app.core.rows import Labels
-from app.core.scale import Scale
-from app.errors import InvalidInput, bad_row, listed
+from app.core.scale import Scale, all_within
+from app.errors import InvalidInput, bad_row, listed, quoted
 
 FORMAT = 1
 # Large batches go through in blocks whose temporaries stay in the processor's cache.
@@ -90,7 +90,7 @@ class Pipeline:
     def interval(
         self, scores: FloatArray, segments: Labels | None = None
     ) -> tuple[FloatArray, FloatArray]:
-        """The Venn–Abers p0 and p1, through the same stages as the probability between them."""
+        """The Venn–Abers p0 and p1, through the same stages as the probability."""
         if self.calibrator.bounds is None:
             raise InvalidInput(
                 f"This version was fitted with {self.calibrator.method}, which gives no interval. "
@@ -118,9 +118,9 @@ class Pipeline:
 
     def extrapolated(self, scores: FloatArray) -> int:
         """How many rows lie outside the scores that the calibrator was fitted on."""
-        if self.calibrator.method == "identity":
-            return 0
         least, greatest = self.calibrator.score_range
+        if self.calibrator.method == "identity" or all_within(scores, least, greatest):
+            return 0
         outside = (scores < least) | (scores > greatest)
         return int(np.count_nonzero(outside if scores.ndim == 1 else outside.any(axis=1)))
 
@@ -219,8 +219,9 @@ class Pipeline:
                 field="segments",
             )
         if not all(name in shifts for name in segments.names):
-            rule = f"is not a segment of this version. It knows {listed(shifts)}."
             first = int(segments.isin(shifts).argmin())
+            name = quoted(segments.names[segments.codes[first]])
+            rule = f"is {name}, which this version does not know. It knows {listed(shifts)}."
             raise bad_row("segments", first, rule, code="unknown_segment")
         return np.array([odds_divisor(shifts[name]) for name in segments.names])[segments.codes]
 

@@ -16,6 +16,9 @@ from app.core.scale import Scale
 from app.core.sorting import sort_with_flags, sorting_order
 from app.errors import InvalidInput
 
+# A row with less than this share of the greatest weight is absent; its square would underflow.
+NO_WEIGHT = 1e-100
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -179,8 +182,9 @@ def _weighted_totals(
     scores: FloatArray, outcomes: BoolArray, mass: FloatArray, rows: Rows
 ) -> list[FloatArray]:
     order = sorting_order(scores)
-    if not mass.all():
-        order = order[mass[order] > 0]
+    present = mass > NO_WEIGHT * mass.max()
+    if not present.all():
+        order = order[present[order]]
     scores, outcomes = scores[order] + 0.0, outcomes[order]  # adding 0 turns −0 into 0
     starts = run_starts(scores)
 
@@ -194,6 +198,6 @@ def _weighted_totals(
         return [scores, count, events, count, events, count]
     weight = mass[order]
     del order
-    weight *= count.sum() / weight.sum()
+    weight /= weight.sum() / count.sum()
     squared = totals(weight * weight / each)
     return [scores, count, events, totals(weight), totals(weight * outcomes), squared]

@@ -43,10 +43,7 @@ class Scale:
     def check(self, scores: FloatArray) -> None:
         """Refuse the first score that is not on this scale."""
         least, greatest = self.ends
-        # argmin and argmax find a NaN too, and on a few scores cost a third of min and max.
-        if not scores.size or (
-            least <= scores.item(scores.argmin()) and scores.item(scores.argmax()) <= greatest
-        ):
+        if all_within(scores, least, greatest):
             return
         require("scores", np.isfinite(scores), "must be a finite number.")
         require(
@@ -55,3 +52,10 @@ class Scale:
             "must be from 0 to 1, since score_type is 'probability'. Send 3.1% as 0.031; "
             "for other scores, fit with score_type 'logit' or 'points'.",
         )
+
+
+def all_within(scores: FloatArray, least: float, greatest: float) -> bool:
+    # argmin and argmax find a NaN too, and on a few scores cost a third of min and max.
+    return not scores.size or (
+        least <= scores.item(scores.argmin()) and scores.item(scores.argmax()) <= greatest
+    )

@@ -72,7 +72,8 @@ class Spline:
         origin, c0, c1, c2, c3 = self._table.take(piece, axis=1)
         d = z - origin
         logits: FloatArray = c0 + d * (c1 + d * (c2 + d * c3))
-        return logits
+        # Rounding to 2⁻⁴⁰ hides the last bits, which wobble where a cubic should only rise.
+        return logits + 4096.0 - 4096.0
 
     def is_monotone(self, sign: float) -> bool:
         # A cubic's slope is least at an end of its piece or at its inflection.

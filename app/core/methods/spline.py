@@ -23,7 +23,7 @@ GROUPS = 1024
 
 
 @dataclass(frozen=True, eq=False)
-class _Basis:
+class NaturalBasis:
     """Natural splines of z: a constant, a line, and shapes whose roughness ∫f″² is 1 each."""
 
     knots: FloatArray
@@ -61,7 +61,7 @@ def fit_spline(sample: Sample, *, knots: int | None) -> Fit:
     groups = sample.coarse(axis.z(), GROUPS)
     if knots is None:
         knots = min(max(math.ceil(sample.observations ** (1 / 3) - 1e-9), 4), 12)
-    basis = _Basis.of(_quantile_knots(groups, knots))
+    basis = NaturalBasis.of(_quantile_knots(groups, knots))
     penalty = _cross_validated_penalty(groups, basis)
     fit = _penalised(groups, basis.at(groups.scores), penalty, None)
     if fit is None:
@@ -78,7 +78,7 @@ def fit_spline(sample: Sample, *, knots: int | None) -> Fit:
 def _quantile_knots(groups: Sample, count: int) -> FloatArray:
     cumulative = np.cumsum(groups.weight)
     wanted = (np.arange(count) + 0.5) / count * cumulative[-1] * (1 - 1e-13)
-    knots = np.unique(groups.scores[cumulative.searchsorted(wanted)])
+    knots: FloatArray = np.unique(groups.scores[cumulative.searchsorted(wanted)])
     if len(knots) < 3:  # heavy ties
         knots = np.unique(np.concatenate([knots, groups.scores[[0, -1]]]))
     if knots[-1] - knots[0] < 1e-60:
@@ -87,7 +87,7 @@ def _quantile_knots(groups: Sample, count: int) -> FloatArray:
     return knots[np.diff(knots, prepend=-np.inf) > 1e-3 * (knots[-1] - knots[0])]
 
 
-def _cross_validated_penalty(groups: Sample, basis: _Basis) -> float:
+def _cross_validated_penalty(groups: Sample, basis: NaturalBasis) -> float:
     folds = min(FOLDS, groups.rarer_class[0])
     heights = np.zeros(len(PENALTIES))
     for others, fold in split(groups, folds, SEED) if folds > 1 else ():

@@ -1,0 +1,154 @@
+import numpy as np
+import pytest
+from scipy.special import expit, logit
+from sklearn.metrics import log_loss
+
+from app.core.criteria import CRITERIA
+from app.core.folds import split
+from app.core.selector import Candidate, select
+from tests.core.cases import SAFER_POINTS, drawn, fitted, near, refusal, sample_of, three_groups
+
+
+def by_name(selection):
+    return {standing.name: standing for standing in selection.candidates}
+
+
+def menu(*methods):
+    return [Candidate(method, method) for method in methods]
+
+
+def distorted(truth, n, seed=3):
+    random = np.random.default_rng(seed)
+    z = random.normal(0, 2, n)
+    return {"scores": expit(z), "outcomes": random.random(n) < expit(truth(z))}
+
+
+def test_a_small_but_consistent_gain_wins_because_the_error_is_paired():
+    data = distorted(lambda z: z + 0.3, 2000)
+
+    selection = select(sample_of(data))
+
+    assert selection.calibrator == fitted(data, "platt").calibrator
+    assert [standing.name for standing in selection.candidates if standing.chosen] == ["platt"]
+    means = [standing.mean for standing in selection.candidates]
+    assert means == sorted(means)
+
+
+def test_a_flexible_method_wins_where_the_truth_is_a_step():
+    data = distorted(lambda z: np.where(z > 1, 1.0, -2.0), 5000)
+
+    assert select(sample_of(data)).calibrator.method in ("isotonic", "cir", "ivap")
+
+
+def test_the_simpler_of_two_equal_candidates_wins():
+    same_map = [Candidate("tied", "beta", {"variant": "a"}), Candidate("plain", "temperature")]
+
+    assert select(sample_of(drawn()), same_map).calibrator.method == "temperature"
+
+
+def test_a_folds_score_is_the_loss_of_a_fit_that_never_saw_it():
+    sample = sample_of(drawn())
+    others, fold = next(split(sample, 5, seed=42))
+    fit = fitted({"scores": others.scores, "outcomes": others.event_count})
+
+    [platt] = select(sample, menu("platt")).candidates
+
+    assert platt.scores[0] == near(log_loss(fold.event_count, fit.predict(fold.scores)), 1e-12)
+    assert [platt.mean, platt.sd] == near([np.mean(platt.scores), np.std(platt.scores, ddof=1)])
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_every_criterion_prefers_calibration_to_a_wrong_level(criterion):
+    sample = sample_of(distorted(lambda z: z - 1.5, 3000))
+
+    standings = by_name(select(sample, menu("identity", "platt"), criterion))
+
+    assert (standings["platt"].chosen, standings["platt"].guardrails_ok) == (True, True)
+    assert standings["identity"].guardrails_ok is False
+
+
+def test_row_order_and_counts_do_not_change_the_selection():
+    rows = {name: np.array(column) for name, column in three_groups().items()}
+    counted = {"scores": np.repeat([0.2, 0.5, 0.8], 2), "outcomes": [1, 0] * 3}
+    expected = select(sample_of(counted | {"counts": [1, 3, 2, 2, 3, 1]}))
+
+    for seed in range(3):
+        order = np.random.default_rng(seed).permutation(12)
+        assert select(sample_of({name: rows[name][order] for name in rows})) == expected
+
+
+def test_the_seed_decides_the_folds():
+    sample = sample_of(drawn())
+
+    assert select(sample, menu("platt"), seed=1) != select(sample, menu("platt"), seed=2)
+
+
+def test_few_events_mean_fewer_folds_and_one_event_is_refused():
+    hundredths = np.arange(1, 41)
+    data = {"scores": hundredths / 100, "outcomes": np.isin(hundredths, [20, 30, 38])}
+
+    selection = select(sample_of(data))
+
+    assert selection.folds == 3
+    assert "3 folds" in selection.notes[0]
+    assert (
+        refusal(select, sample_of(data | {"outcomes": hundredths == 38})).code == "too_few_events"
+    )
+
+
+def test_a_candidate_that_fails_is_reported_and_passed_over():
+    scores = np.arange(1, 21) / 21
+
+    standings = by_name(select(sample_of({"scores": scores, "outcomes": scores > 0.5})))
+
+    assert standings["beta"].mean is None
+    assert "no finite best fit" in standings["beta"].passed_over
+    assert sum(standing.chosen for standing in standings.values()) == 1
+
+
+def test_a_map_that_reverses_ranks_wins_only_where_that_is_allowed():
+    sample = sample_of(distorted(lambda z: z / 2 + 2 * np.sin(2 * z), 5000))
+
+    strict = select(sample, menu("platt", "histogram"))
+    lenient = select(sample, menu("platt", "histogram"), allow_non_monotone=True)
+
+    assert (strict.calibrator.method, lenient.calibrator.method) == ("platt", "histogram")
+    assert "reverse" in by_name(strict)["histogram"].passed_over
+    assert refusal(select, sample, menu("histogram")).code == "no_candidate"
+
+
+def test_points_leave_out_the_methods_that_need_a_probability():
+    data = drawn()
+    points = data | {"scores": 600 - 20 * logit(data["scores"])}
+
+    assert not {"temperature", "beta"} & set(by_name(select(sample_of(points, SAFER_POINTS))))
+
+
+def test_progress_rises_to_one():
+    shares = []
+
+    select(sample_of(drawn()), progress=shares.append)
+
+    assert shares == sorted(set(shares))
+    assert shares[-1] == 1
+
+
+@pytest.mark.parametrize("criterion", ["ece", "hosmer_lemeshow"])
+def test_a_binned_criterion_is_refused_with_the_reason(criterion):
+    assert "bins" in refusal(select, sample_of(drawn()), criterion=criterion).detail
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"candidates": []},
+        {"candidates": menu("platt", "platt")},
+        {"candidates": menu("plat")},
+        {"candidates": [Candidate("wide", "histogram", {"bins": 0})]},
+        {"criterion": "auc"},
+        {"folds": 1},
+        {"seed": -1},
+    ],
+)
+def test_a_bad_request_is_refused_naming_its_field(bad):
+    assert refusal(select, sample_of(drawn()), **bad).field == next(iter(bad))

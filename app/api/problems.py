@@ -59,8 +59,8 @@ async def handle(request: Request, error: Exception) -> Response:
     if isinstance(error, CalibrantError):
         return problem(error)
     if isinstance(error, HTTPException):
-        status = HTTPStatus(error.status_code)
-        detail = f"{error.detail}. /docs lists the routes and what they take."
+        status = HTTPStatus(422 if error.status_code == 400 else error.status_code)
+        detail = f"{error.detail.rstrip('.')}. /docs lists the routes and what they take."
         return _response(status, status.name.lower(), detail, headers=error.headers)
     detail = "Calibrant failed. This is a fault of ours; the server's log says where."
     return _response(500, "internal_error", detail)

@@ -5,6 +5,8 @@ import re
 import subprocess
 from urllib.parse import urlsplit
 
+import pytest
+
 from tests.support.openapi import filled_in, json_example, operations
 from tests.support.servers import COMMAND, Server, succeeded
 
@@ -36,7 +38,9 @@ def test_the_docs_page_loads_nothing_from_another_host(sqlite_api):
         succeeded(sqlite_api.get(address))
 
 
-def test_generated_requests_get_no_500_and_no_answer_outside_the_schema(tmp_path):
+# Revoking has a run of its own, since the fuzzer finds its own key's name and revokes that.
+@pytest.mark.parametrize("part", ["--exclude-path=/keys/{name}", "--include-path=/keys/{name}"])
+def test_generated_requests_get_no_500_and_no_answer_outside_the_schema(tmp_path, part):
     """Set FUZZ_EXAMPLES higher, and FUZZ_SEED, for a long run."""
     checks = "not_a_server_error,status_code_conformance,content_type_conformance"
     with Server(tmp_path) as server:
@@ -45,7 +49,7 @@ def test_generated_requests_get_no_500_and_no_answer_outside_the_schema(tmp_path
         done = subprocess.run(
             [
                 COMMAND.with_name("schemathesis"),
-                *("run", f"{server.url}/openapi.json", "--phases=examples,fuzzing"),
+                *("run", f"{server.url}/openapi.json", "--phases=examples,fuzzing", part),
                 f"--checks={checks},response_schema_conformance",
                 f"--header=Authorization: Bearer {key}",
                 f"--max-examples={os.environ.get('FUZZ_EXAMPLES', 8)}",

@@ -1,6 +1,7 @@
 """Everything that an operator can set, each as an environment variable `CALIBRANT_<NAME>`."""
 
 from pathlib import Path
+from typing import Literal
 
 from platformdirs import user_data_path
 from pydantic import Field
@@ -32,6 +33,16 @@ class Settings(BaseSettings):
     )
     heavy_queue: int = Field(64, ge=0, description="Heavy requests that may wait for a process.")
     heavy_seconds: float = Field(900, gt=0, description="The time limit of one heavy request.")
+    job_workers: int = Field(
+        2, ge=0, description="Jobs at once, per server worker; 0 leaves them to `calibrant worker`."
+    )
+    job_queue: int = Field(100, ge=0, description="The most unfinished jobs, over all replicas.")
+    job_hours: float = Field(
+        24, gt=0, description="How long a job may wait, and how long its result is kept."
+    )
+    log_level: Literal["debug", "info", "warning", "error"] = Field(
+        "info", description="`debug` also logs successful predictions and probes."
+    )
     stale_seconds: float = Field(
         300, ge=0, description="How long predictions go on without the database."
     )

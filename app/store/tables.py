@@ -7,9 +7,11 @@ from datetime import UTC, datetime
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     Column,
     DateTime,
     Dialect,
+    Float,
     ForeignKey,
     ForeignKeyConstraint,
     Index,
@@ -112,4 +114,38 @@ receipts = Table(
     ForeignKeyConstraint(["model_id", "seq"], ["events.chain", "events.seq"]),
     Index("receipts_by_key", "actor", "idempotency_key", unique=True),
     Index("receipts_by_shift", "model_id", "shift"),
+)
+
+# Heavy requests that are run later. No part of the history: they change, and are pruned.
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("caller", Text, nullable=False),
+    Column("key_hash", Text),
+    Column("request", Text, nullable=False),
+    Column("fingerprint", Text, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("created_at", Instant, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("progress", Float, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("runner", Text),
+    Column("beats", Integer, nullable=False),
+    Column("has_written", Boolean, nullable=False),
+    Column("has_reply", Boolean, nullable=False),
+    Column("error", Text),
+    Column("started_at", Instant),
+    Column("finished_at", Instant),
+    Index("jobs_by_status", "status"),
+)
+
+# A job's request until it ends, and then its reply: a head at position 0, then the body in chunks.
+job_parts = Table(
+    "job_parts",
+    metadata,
+    Column("job_id", Text, ForeignKey("jobs.id"), primary_key=True),
+    Column("part", Text, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("content", Bytes, nullable=False),
 )

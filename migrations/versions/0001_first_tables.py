@@ -65,10 +65,42 @@ def upgrade() -> None:
         sa.Index("receipts_by_key", "actor", "idempotency_key", unique=True),
         sa.Index("receipts_by_shift", "model_id", "shift"),
     )
+    _create_job_tables()
     if op.get_bind().dialect.name == "sqlite":
         _guard_sqlite()
     else:
         _guard_postgres()
+
+
+def _create_job_tables() -> None:
+    op.create_table(
+        "jobs",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("caller", sa.Text, nullable=False),
+        sa.Column("key_hash", sa.Text),
+        sa.Column("request", sa.Text, nullable=False),
+        sa.Column("fingerprint", sa.Text, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("created_at", sa.DateTime, nullable=False),
+        sa.Column("status", sa.Text, nullable=False),
+        sa.Column("progress", sa.Float, nullable=False),
+        sa.Column("attempts", sa.Integer, nullable=False),
+        sa.Column("runner", sa.Text),
+        sa.Column("beats", sa.Integer, nullable=False),
+        sa.Column("has_written", sa.Boolean, nullable=False),
+        sa.Column("has_reply", sa.Boolean, nullable=False),
+        sa.Column("error", sa.Text),
+        sa.Column("started_at", sa.DateTime),
+        sa.Column("finished_at", sa.DateTime),
+        sa.Index("jobs_by_status", "status"),
+    )
+    op.create_table(
+        "job_parts",
+        sa.Column("job_id", sa.Text, sa.ForeignKey("jobs.id"), primary_key=True),
+        sa.Column("part", sa.Text, primary_key=True),
+        sa.Column("position", sa.Integer, primary_key=True),
+        sa.Column("content", sa.LargeBinary, nullable=False),
+    )
 
 
 def _guard_sqlite() -> None:
@@ -83,6 +115,7 @@ def _guard_sqlite() -> None:
 def _guard_postgres() -> None:
     # Floats do not compress, and trying makes a large upload several times slower.
     op.execute("ALTER TABLE blobs ALTER COLUMN content SET STORAGE EXTERNAL")
+    op.execute("ALTER TABLE job_parts ALTER COLUMN content SET STORAGE EXTERNAL")
     op.execute(
         "CREATE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql "
         f"AS $$ BEGIN RAISE EXCEPTION '{REFUSAL}'; END $$"

@@ -3,6 +3,7 @@
 from pydantic import ConfigDict, Field, JsonValue
 
 from app.core.pipeline import Grade, Margin
+from app.core.risk.shifts import SegmentShift
 from app.core.scale import Direction, ScoreType
 from app.ledger.canonical import Timestamp
 from app.ledger.standing import Status, Waiting
@@ -16,7 +17,7 @@ from app.schemas.common import (
     Request,
     VersionNumber,
 )
-from app.schemas.records import DataSummary, Guardrails, OffsetRecord, Selection
+from app.schemas.records import DataSummary, Guardrails, ImpactRecord, OffsetRecord, Selection
 
 
 class Calibrator(Answer):
@@ -50,6 +51,7 @@ class Version(VersionSummary):
     guardrails_after: Guardrails | None = Field(None, description="Of a fit: the fitted map.")
     selection: Selection | None = None
     segment_shifts: dict[str, float] | None
+    segments: list[SegmentShift] | None = Field(None, description="Of a fit by segment.")
     offsets: list[OffsetRecord]
     total_delta: float
     margins: list[Margin]
@@ -58,7 +60,7 @@ class Version(VersionSummary):
     affine_logit: tuple[float, float] | None = Field(
         description="(A, B) with logit p = A·z + B, where that holds."
     )
-    impact: dict[str, JsonValue] | None
+    impact: ImpactRecord | None
     interpretation: list[str]
     warnings: list[str] = Field(description="What a validator should know.")
     hash: str | None = Field(description="Of the stored version, as its audit event has it.")
@@ -77,6 +79,7 @@ class ModelSummary(Answer):
     method: str | None = None
     mean: float | None = None
     waiting: list[Waiting] = []
+    policy_waits: bool = Field(False, description="A change of policy awaits a second person.")
     last_action: str
     last_actor: str
     changed_at: Timestamp
@@ -90,6 +93,8 @@ class Models(Answer):
 
 class ModelPage(Page):
     after: ModelId | None = Field(None, description="The `next` of the page before.")  # type: ignore[assignment]
+    search: str = Field("", max_length=200, pattern=r"^[^\x00]*$", description="Part of the id.")
+    waiting: bool = Field(False, description="Only models with a change or a policy waiting.")
 
 
 class Model(Answer):

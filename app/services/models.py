@@ -26,9 +26,16 @@ def list_models(context: Context, page: ModelPage) -> Models:
     context.caller.require(Permission.READ)
     with context.database.read() as connection:
         found = chains.model_heads(
-            connection, after=page.after or "", limit=page.limit + 1, among=context.caller.models
+            connection,
+            after=page.after or "",
+            limit=page.limit + 1,
+            among=context.caller.models,
+            search=page.search,
+            waiting=page.waiting,
         )
         heads = [(link, _standing(link)) for link in found[: page.limit]]
+        if page.waiting:  # a scheduled version stops waiting without an event
+            heads = [(link, s) for link, s in heads if s and (s.waiting or s.proposed_policy)]
         live = [(link.chain, stands.live) for link, stands in heads if stands and stands.live]
         records = {model: kept for (model, _), kept in versions.records(connection, live).items()}
     return Models(
@@ -65,7 +72,7 @@ def list_waiting(context: Context) -> WaitingChanges:
 def _every_model(context: Context) -> Iterator[ModelSummary]:
     after = None
     while True:
-        page = list_models(context, ModelPage(after=after, limit=1000))
+        page = list_models(context, ModelPage(after=after, limit=1000, waiting=True))
         yield from page.models
         if (after := page.next) is None:
             return
@@ -88,6 +95,7 @@ def _summary(head: Link, standing: Standing | None, live_record: bytes | None) -
         method=live.get("method"),
         mean=live.get("mean"),
         waiting=list(standing.waiting) if standing else [],
+        policy_waits=bool(standing and standing.proposed_policy),
         last_action=head.action,
         last_actor=head.actor,
         changed_at=head.at,

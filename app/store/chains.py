@@ -5,7 +5,18 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    Select,
+    bindparam,
+    func,
+    insert,
+    or_,
+    select,
+    update,
+)
 
 from app.ledger.events import GENESIS, SERVER_CHAIN, Event, Link, tampered
 from app.ledger.signing import Keyring
@@ -35,11 +46,25 @@ def head(connection: Connection, chain: str) -> Event | None:
 
 
 def model_heads(
-    connection: Connection, *, after: str, limit: int, among: Collection[str] | None
+    connection: Connection,
+    *,
+    after: str,
+    limit: int,
+    among: Collection[str] | None,
+    search: str = "",
+    waiting: bool = False,
 ) -> list[Link]:
     query = _HEADS.where(chains.c.id > after, chains.c.id != SERVER_CHAIN, events.c.seq > 0)
     if among is not None:
         query = query.where(chains.c.id.in_(among))
+    if search:
+        query = query.where(chains.c.id.icontains(search, autoescape=True))
+    if waiting:
+        # Canonical JSON has one spelling, and a user's text cannot hold a bare quote.
+        sqlite = connection.dialect.name == "sqlite"
+        place = func.instr if sqlite else func.pg_catalog.position
+        marks = (b'"waiting":[{', b'"proposed_policy":{')
+        query = query.where(or_(*(place(events.c.body, mark) > 0 for mark in marks)))
     rows = connection.execute(query.order_by(chains.c.id).limit(limit))
     return [Link(*row[2:]) for row in rows]
 

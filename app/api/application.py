@@ -24,6 +24,7 @@ from app.api.routes import (
     health,
     models,
     predictions,
+    quarter,
 )
 from app.errors import CalibrantError
 from app.services.context import Context
@@ -33,6 +34,7 @@ from app.settings import Settings
 ROUTERS = (
     calibration.router,
     predictions.router,
+    quarter.router,
     evidence.router,
     datasets.router,
     models.router,

@@ -14,15 +14,36 @@ from app.core.pipeline import Pipeline
 from app.core.rows import Labels, Rows
 from app.core.sample import Sample
 from app.core.scale import Scale
+from app.errors import InvalidInput
 
 Layer = Callable[[Pipeline, FloatArray, Labels | None], FloatArray]
 
 
+def performing(rows: Rows) -> Rows:
+    """The rows that are not in default already. Those that are have no PD to estimate."""
+    if rows.defaulted is None or not rows.defaulted.any():
+        return rows
+    left = rows[~rows.defaulted]
+    if not left.obligors.any():
+        raise InvalidInput(
+            "Every row is marked as defaulted. That column marks obligors in default at the "
+            "start; those who default later belong in outcomes.",
+            field="defaulted",
+        )
+    return left
+
+
+def excluded(rows: Rows) -> int:
+    """How many observations `performing` leaves out."""
+    return 0 if rows.defaulted is None else int(rows.obligors[rows.defaulted].sum())
+
+
 class Book:
-    """Sorts its rows at most once, however many pipelines are tried on it."""
+    """The performing rows, sorted at most once, however many pipelines are tried on them."""
 
     def __init__(self, rows: Rows, scale: Scale) -> None:
-        self.rows = rows
+        self.rows = performing(rows)
+        self.excluded = excluded(rows)
         self.scale = scale
 
     @cached_property
@@ -45,6 +66,10 @@ class Book:
             )
         return probabilities
 
+    def sample_of(self, probabilities: FloatArray) -> Sample:
+        """The sample of the rows' probabilities in place of their scores."""
+        return Sample.of(replace(self.rows, scores=probabilities), Scale())
+
     def mean(self, pipeline: Pipeline, layer: Layer = Pipeline.predict) -> float:
         return self.rows.mean(self.probabilities(pipeline, layer))
 
@@ -59,8 +84,7 @@ class Book:
             return None
         if pipeline.segment_shifts is None and not pipeline.calibrator.members:
             return guardrails(self.sample, pipeline.best_estimate(self.sample.raw_scores))
-        estimates = self.probabilities(pipeline, Pipeline.best_estimate)
-        return guardrails(Sample.of(replace(self.rows, scores=estimates), Scale()))
+        return guardrails(self.sample_of(self.probabilities(pipeline, Pipeline.best_estimate)))
 
     def raw_guardrails(self) -> Guardrails | None:
         """Of the scores themselves, where they are probabilities."""

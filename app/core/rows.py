@@ -123,6 +123,12 @@ class Rows:
         relative: FloatArray = self.weights / (self.weights.max() or 1.0)
         return relative if self.counts is None else relative * self.counts
 
+    @cached_property
+    def obligors(self) -> FloatArray:
+        """How many each row stands for: its count, whatever its weight, unless that is 0."""
+        each = np.ones(len(self)) if self.counts is None else self.counts.astype(np.float64)
+        return each if self.weights is None else each * (self.weights > 0)
+
     def mean(self, values: FloatArray | BoolArray) -> float:
         """The mean of one value per row, by counts and weights."""
         return float(np.average(values, weights=self.mass))

@@ -77,8 +77,13 @@ class Data(Columns):
             columns["outcomes"] = np.fromiter(self.outcomes, bool, len(self.outcomes))
         return Rows.of(**columns)
 
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        """A route may give one of these fields a meaning of its own."""
+        return COLUMNS
+
     def _columns(self) -> dict[str, object]:
-        return {name: column for name in COLUMNS if (column := getattr(self, name)) is not None}
+        return {name: c for name in self.column_names if (c := getattr(self, name)) is not None}
 
 
 def as_array(field: str, values: list[float] | list[list[float]], max_rows: int) -> FloatArray:

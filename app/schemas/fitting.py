@@ -6,8 +6,8 @@ from pydantic import ConfigDict, Discriminator, Field, JsonValue, Tag, model_val
 
 from app.core.methods import METHODS
 from app.core.scale import Direction, ScoreType
-from app.schemas.common import Change, Name, Request
-from app.schemas.data import Data
+from app.schemas.common import Name, Request
+from app.schemas.impact import ChangeOnBook
 
 Method = Annotated[Name, Field(json_schema_extra={"enum": list(METHODS)})]
 Options = Annotated[
@@ -21,7 +21,7 @@ EXAMPLE_DATA: dict[str, JsonValue] = {
 }
 
 
-class Calibration(Change, Data):
+class Calibration(ChangeOnBook):
     score_type: ScoreType | None = Field(
         None, description="`logit` is any margin. By default the parent's, or else `probability`."
     )
@@ -32,6 +32,11 @@ class Calibration(Change, Data):
         None,
         description="Over a version with offsets: drop them, or solve the last `target_mean` "
         "again on the book that it was solved on.",
+    )
+    by_segment: bool | None = Field(
+        None,
+        description="Add a shrunken shift for each of `segments`. Over a version that has such "
+        "shifts, it must be stated.",
     )
 
     @model_validator(mode="after")

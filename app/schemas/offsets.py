@@ -1,14 +1,19 @@
 """The request to re-anchor a model."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Discriminator, Field, Tag, model_validator
 
 from app.core.offset import Rationale
-from app.schemas.common import Change, Rate, Request
-from app.schemas.data import Data
+from app.schemas.common import Rate, Request
+from app.schemas.impact import ChangeOnBook
+from app.schemas.targets import History, Horizon
 
-_WAYS = ("delta", "target_mean", "rates")
+_WAYS = ("delta", "target_mean", "rates", "history", "from_outcomes")
+
+
+def _form_of(history: object) -> str:
+    return "<word>" if isinstance(history, str) else "<periods>"
 
 
 class Rates(Request):
@@ -16,8 +21,11 @@ class Rates(Request):
     population: Rate = Field(description="The event rate where it is used.")
 
 
-class OffsetRequest(Change, Data):
-    """Takes exactly one of `delta`, `target_mean` and `rates`. Any data is today's book."""
+class OffsetRequest(ChangeOnBook):
+    """Takes exactly one of `delta`, `target_mean`, `rates`, `history` and `from_outcomes`.
+
+    Any data is today's book; for `from_outcomes`, a matured cohort.
+    """
 
     model_config = ConfigDict(
         json_schema_extra={
@@ -32,18 +40,31 @@ class OffsetRequest(Change, Data):
         json_schema_extra={"exclusiveMinimum": 0, "exclusiveMaximum": 1},
     )
     rates: Rates | None = None
+    history: (
+        Annotated[
+            Annotated[History, Tag("<periods>")] | Annotated[Literal["recorded"], Tag("<word>")],
+            Discriminator(_form_of),
+        ]
+        | None
+    ) = Field(
+        None, description="Aim at the long-run average of these periods, or of those on record."
+    )
+    from_outcomes: bool = Field(False, description="Aim at the data's own default rate.")
+    horizon_months: Horizon | None = None
     sample: Literal["calibration", "latest"] | None = Field(
         None, description="With no data: which stored sample stands for the book."
     )
     rationale: Rationale | None = Field(
-        None, description="By default `sampling` for `rates`, and else `central_tendency`."
+        None,
+        description="By default `sampling` for `rates`, `base_rate` for `from_outcomes`, "
+        "and else `central_tendency`.",
     )
     replace: bool = Field(False, description="Start from no offset, instead of adding to them.")
     allow_large: bool = Field(False, description="Allow the odds to move more than fivefold.")
 
     @model_validator(mode="after")
     def _asks_for_one_thing(self) -> Self:
-        given = [way for way in _WAYS if getattr(self, way) is not None]
+        given = [way for way in _WAYS if all(getattr(self, way) is not no for no in (None, False))]
         if len(given) != 1:
             raise ValueError(
                 f"Give exactly one of {', '.join(_WAYS)}; this has {' and '.join(given) or 'none'}"

@@ -2,11 +2,14 @@
 
 from typing import Literal
 
-from pydantic import ConfigDict, Field, JsonValue
+from pydantic import ConfigDict, Field
 
 from app.core.offset import Rationale
+from app.core.risk.impact import CutoffMove, GradeMoves, GradeSize, Losses
+from app.core.risk.shifts import SegmentShift
 from app.ledger.canonical import Stored, Timestamp
 from app.ledger.content import VersionHeader
+from app.schemas.targets import LongRun
 
 BookSource = Literal["request", "calibration", "latest"]
 
@@ -34,6 +37,8 @@ class DataSummary(Stored):
     rows: int
     observations: int = Field(description="The rows, each by its count.")
     events: int | None
+    weighted_event_rate: float | None = Field(None, description="Where the rows have weights.")
+    excluded: int = Field(0, description="Observations left out for being in default already.")
     lowest_score: float
     highest_score: float
     periods: tuple[str, str] | None = Field(None, description="The first and the last, by name.")
@@ -61,16 +66,21 @@ class FitRecord(Stored):
     guardrails_before: Guardrails | None
     guardrails_after: Guardrails | None
     selection: Selection | None = None
+    segments: tuple[SegmentShift, ...] | None = None
 
 
 class OffsetRecord(Stored):
     version: int = Field(description="The version that added it.")
     created_at: Timestamp
     delta: float
+    standard_error: float | None = Field(
+        None, description="Of a delta estimated from outcomes, if defaults are independent."
+    )
     odds_factor: float
     pre_mean: float
     post_mean: float
     target_mean: float | None
+    long_run: LongRun | None = Field(None, description="The history that gave the target.")
     rates: dict[str, float] | None = None
     rationale: Rationale
     sample: BookSource
@@ -78,6 +88,23 @@ class OffsetRecord(Stored):
     guardrails_before: Guardrails | None
     guardrails_after: Guardrails | None
     interpretation: tuple[str, ...]
+
+
+class ImpactRecord(Stored):
+    """What a change does to a book, against its parent. `notes` say why a part is missing."""
+
+    sample: BookSource
+    dataset: str
+    obligors: int
+    excluded: int = Field(description="Obligors left out for being in default already.")
+    mean_before: float | None
+    mean_after: float = Field(description="Of the served PD, with margins and floor.")
+    floored: int = Field(description="Obligors whose PD the floor sets afterwards.")
+    grades: tuple[GradeSize, ...]
+    migration: GradeMoves | None
+    cutoffs: tuple[CutoffMove, ...]
+    losses: Losses | None
+    notes: tuple[str, ...]
 
 
 class VersionRecord(VersionHeader):
@@ -93,7 +120,7 @@ class VersionRecord(VersionHeader):
     calibration_data: DataSummary
     fit: FitRecord | None = None
     offset: OffsetRecord | None = None
-    impact: dict[str, JsonValue] | None = None
+    impact: ImpactRecord | None = None
     warnings: tuple[str, ...] = ()
 
     @property

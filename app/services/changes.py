@@ -17,7 +17,7 @@ from app.ledger.canonical import digest, encode, timestamp
 from app.ledger.content import VersionRow
 from app.ledger.standing import LatestBook, Standing, Waiting
 from app.schemas.common import Change
-from app.schemas.records import DataSummary, FitRecord, OffsetRecord, VersionRecord
+from app.schemas.records import DataSummary, FitRecord, ImpactRecord, OffsetRecord, VersionRecord
 from app.schemas.versions import Version
 from app.services import promotion
 from app.services.context import Context, Permission
@@ -67,7 +67,7 @@ class Draft:
     offset: OffsetRecord | None = None
     keeps_offsets: bool = True
     book: Dataset | None = None  # becomes the newest book on record
-    impact: dict[str, JsonValue] | None = None
+    impact: ImpactRecord | None = None
     warnings: tuple[str, ...] = ()
     details: dict[str, JsonValue] = field(default_factory=dict)  # for the audit event
 

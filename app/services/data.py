@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from app.core.book import excluded, performing
 from app.core.rows import Rows
 from app.errors import InvalidInput, listed
 from app.schemas.data import Data, Where
@@ -31,12 +32,17 @@ def required_data(context: Context, request: Data) -> Dataset:
 
 
 def stored_data(context: Context, dataset_id: str) -> Dataset:
+    if context.attached and context.attached.id == dataset_id:
+        return context.attached
     with context.database.read() as connection:
         return datasets.get(connection, dataset_id)
 
 
 def summarise(data: Dataset) -> DataSummary:
-    rows = data.rows
+    rows = performing(data.rows)
+    weighted_rate = None
+    if rows.weights is not None and rows.outcomes is not None:
+        weighted_rate = rows.mean(rows.outcomes)
     if rows.counts is None:
         observations = len(rows)
         events = None if rows.outcomes is None else int(np.count_nonzero(rows.outcomes))
@@ -48,6 +54,8 @@ def summarise(data: Dataset) -> DataSummary:
         rows=len(rows),
         observations=observations,
         events=events,
+        weighted_event_rate=weighted_rate,
+        excluded=excluded(data.rows),
         lowest_score=rows.scores.min(),
         highest_score=rows.scores.max(),
         periods=(rows.periods.names[0], rows.periods.names[-1]) if rows.periods else None,

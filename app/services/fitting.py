@@ -8,15 +8,16 @@ from app.core import selector
 from app.core.book import Book
 from app.core.calibrator import Calibrator, fit_calibrator, fit_ensemble
 from app.core.pipeline import Pipeline
+from app.core.risk.shifts import SegmentFit, fit_segment_shifts
 from app.core.scale import Scale
 from app.errors import Conflict, InvalidInput
 from app.schemas.fitting import Calibration, CandidateRequest, FitRequest, SelectRequest
-from app.schemas.offsets import OffsetRequest
 from app.schemas.records import FitRecord, OffsetRecord, Selection
+from app.services.books import ChosenBook, require_same_scale, with_impact
 from app.services.changes import Basis, Changed, Draft, make_change
 from app.services.context import Context
 from app.services.data import required_data, stored_data, summarise
-from app.services.offsets import ChosenBook, anchored, recorded, require_same_scale
+from app.services.offsets import Aim, anchored, recorded
 from app.services.versions import StoredVersion, offsets_of
 from app.store.datasets import Dataset
 
@@ -64,6 +65,12 @@ def calibrator_for(book: Book, method: str, options: Mapping[str, object]) -> Ca
     return fit_calibrator(book.sample, method, options)
 
 
+def segment_shifts_for(book: Book, pipeline: Pipeline) -> SegmentFit:
+    """Each segment's shift against the pipeline's calibrator alone; replayed like the fit."""
+    shared = Pipeline(pipeline.scale, pipeline.calibrator)
+    return fit_segment_shifts(book.rows, book.probabilities(shared))
+
+
 def _refit(
     context: Context, kind: str, request: Calibration, calibrate: Callable[[Book], Fitted]
 ) -> Changed:
@@ -75,23 +82,36 @@ def _refit(
         )
 
     @cache  # a change that has to be built again need not be fitted again
-    def fresh_draft(scale: Scale) -> Draft:
-        return _first_draft(Book(data.rows, scale), data, calibrate)
+    def fresh(scale: Scale) -> tuple[Draft, ChosenBook]:
+        book = Book(data.rows, scale)
+        draft = _first_draft(book, data, calibrate, by_segment=bool(request.by_segment))
+        return draft, ChosenBook(data, book, "request", in_sample=True)
 
     def build(basis: Basis) -> Draft:
         if basis.parent is None:
-            return fresh_draft(_scale(request, Scale()))
+            return fresh(_scale(request, Scale()))[0]
+        _require_a_word_on_segments(request, basis.parent)
         anchor = _anchor_to_keep(context, request, basis.parent)
-        draft = _inheriting(fresh_draft(_scale(request, basis.parent.pipeline.scale)), basis.parent)
-        return _anchored_again(context, basis, draft, anchor) if anchor else draft
+        draft, chosen = fresh(_scale(request, basis.parent.pipeline.scale))
+        draft = _inheriting(draft, basis.parent)
+        if anchor:
+            chosen = _anchor_book(context, basis, draft, anchor)
+            draft = _anchored_again(basis, draft, anchor, chosen)
+        return with_impact(draft, basis, request, chosen)
 
     return make_change(context, kind, request, data, build)
 
 
-def _first_draft(book: Book, data: Dataset, calibrate: Callable[[Book], Fitted]) -> Draft:
+def _first_draft(
+    book: Book, data: Dataset, calibrate: Callable[[Book], Fitted], *, by_segment: bool
+) -> Draft:
     fitted = calibrate(book)
     pipeline, summary = Pipeline(book.scale, fitted.calibrator), summarise(data)
     method = fitted.calibrator.method
+    segments = segment_shifts_for(book, pipeline) if by_segment else None
+    if segments:
+        pipeline = replace(pipeline, segment_shifts=segments.by_name)
+    in_sample = method != "identity" or by_segment
     return Draft(
         pipeline=pipeline,
         mean=book.mean(pipeline),
@@ -99,11 +119,12 @@ def _first_draft(book: Book, data: Dataset, calibrate: Callable[[Book], Fitted])
         calibration_data=summary,
         fit=FitRecord(
             guardrails_before=recorded(book.raw_guardrails(), in_sample=False),
-            guardrails_after=recorded(book.guardrails(pipeline), in_sample=method != "identity"),
+            guardrails_after=recorded(book.guardrails(pipeline), in_sample=in_sample),
             selection=fitted.selection,
+            segments=segments.shifts if segments else None,
         ),
         keeps_offsets=False,
-        warnings=fitted.warnings,
+        warnings=fitted.warnings + (segments.notes if segments else ()),
         details={
             "method": method,
             "parameters": dict(fitted.calibrator.parameters),
@@ -121,16 +142,24 @@ def _inheriting(draft: Draft, parent: StoredVersion) -> Draft:
     """The draft with the parent's margins, floor and masterscale."""
     old, new = parent.pipeline, draft.pipeline
     pipeline = replace(new, margins=old.margins, floor=old.floor, masterscale=old.masterscale)
-    mean, warnings = draft.mean, draft.warnings
-    if old.margins or old.floor is not None:
-        mean = Book(draft.data[0].rows, new.scale).mean(pipeline)
+    warnings = draft.warnings
     if old.scale != new.scale:
         warnings += (
             f"Version {parent.number} took scores of type {old.scale.score_type}, higher being "
             f"{old.scale.higher_is}. Callers must now send {new.scale.score_type}, higher being "
             f"{new.scale.higher_is}.",
         )
-    return replace(draft, pipeline=pipeline, mean=mean, warnings=warnings)
+    return replace(draft, pipeline=pipeline, warnings=warnings)
+
+
+def _require_a_word_on_segments(request: Calibration, parent: StoredVersion) -> None:
+    if parent.pipeline.segment_shifts is not None and request.by_segment is None:
+        raise Conflict(
+            f"Version {parent.number} has a shift for each segment. Give by_segment: true to fit "
+            "them again, or false to drop them.",
+            code="by_segment_required",
+            field="by_segment",
+        )
 
 
 def _anchor_to_keep(
@@ -153,25 +182,27 @@ def _anchor_to_keep(
     )
 
 
-def _anchored_again(context: Context, basis: Basis, draft: Draft, anchor: OffsetRecord) -> Draft:
+def _anchor_book(context: Context, basis: Basis, draft: Draft, anchor: OffsetRecord) -> ChosenBook:
     require_same_scale(context, basis.model_id, anchor.version, draft.pipeline)
-    book = stored_data(context, anchor.data.dataset)
-    in_sample = book.id == draft.data[0].id
+    data = stored_data(context, anchor.data.dataset)
+    if draft.pipeline.segment_shifts is not None and data.rows.segments is None:
+        raise Conflict(
+            f"The book that version {anchor.version} was anchored on has no segments. Give "
+            "anchor: 'drop', then send /offset a book with segments.",
+            code="segments_required",
+            field="anchor",
+        )
+    in_sample = data.id == draft.data[0].id
     source = "calibration" if in_sample else anchor.sample
-    terms = OffsetRequest(
-        model_id=basis.model_id, target_mean=anchor.target_mean, rationale=anchor.rationale
-    )
-    chosen = ChosenBook(book, source, in_sample)
-    pipeline, record = anchored(draft.pipeline, chosen, terms, basis.next_version)
+    return ChosenBook(data, Book(data.rows, draft.pipeline.scale), source, in_sample)
+
+
+def _anchored_again(basis: Basis, draft: Draft, anchor: OffsetRecord, chosen: ChosenBook) -> Draft:
+    aim = Aim(anchor.rationale, target_mean=anchor.target_mean, long_run=anchor.long_run)
+    pipeline, record = anchored(draft.pipeline, chosen, aim, basis.next_version)
     latest = basis.standing.book
-    return replace(
-        draft,
-        pipeline=pipeline,
-        mean=Book(book.rows, pipeline.scale).mean(pipeline),
-        data=(*draft.data, book),
-        offset=record,
-        book=book if latest and latest.dataset == book.id else None,
-    )
+    is_latest = latest and latest.dataset == chosen.data.id
+    return replace(draft, pipeline=pipeline, offset=record, book=chosen.data if is_latest else None)
 
 
 def _candidate(given: str | CandidateRequest) -> selector.Candidate:

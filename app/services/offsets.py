@@ -5,66 +5,73 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from app.core import guardrails
-from app.core.book import Book
-from app.core.offset import delta_from_rates, interpret_offset
+from app.core.offset import Rationale, delta_from_rates, interpret_offset
 from app.core.pipeline import Pipeline
 from app.core.probability import WIDEST_SHIFT
+from app.core.risk.shifts import estimate_offset
 from app.errors import Conflict, InvalidInput
-from app.schemas.common import Read
-from app.schemas.offsets import OffsetRequest
-from app.schemas.records import BookSource, Guardrails, OffsetRecord
+from app.schemas.offsets import OffsetRequest, Rates
+from app.schemas.records import Guardrails, OffsetRecord
+from app.schemas.targets import LongRun
+from app.services.books import ChosenBook, calibration_book, latest_book, newer_book, with_impact
 from app.services.changes import Basis, Changed, Draft, make_change
+from app.services.cohorts import require_horizon
 from app.services.context import Context
-from app.services.data import given_data, stored_data, summarise
-from app.services.versions import find_version
+from app.services.data import given_data, summarise
+from app.services.sampling import check_correction
+from app.services.targets import long_run_for
 from app.store.datasets import Dataset
 
 LARGE_ODDS_FACTOR = 5
 
 
 @dataclass(frozen=True)
-class ChosenBook:
-    data: Dataset
-    source: BookSource
-    in_sample: bool
+class Aim:
+    """What an offset is to do: reach `target_mean`, or else add `delta`; and where that is from."""
+
+    rationale: Rationale
+    delta: float = 0.0
+    target_mean: float | None = None
+    rates: Rates | None = None
+    long_run: LongRun | None = None
+    standard_error: float | None = None
 
 
 def offset(context: Context, request: OffsetRequest) -> Changed:
     given = given_data(context, request)
 
     def build(basis: Basis) -> Draft:
-        parent = basis.required_parent().pipeline
+        parent = basis.required_parent()
+        require_horizon(basis.standing.policy.horizon_months, request.horizon_months)
         chosen = _chosen_book(context, request, basis, given)
-        before = replace(parent, offset=0.0) if request.replace else parent
-        after, record = anchored(before, chosen, request, basis.next_version)
+        before = replace(parent.pipeline, offset=0.0) if request.replace else parent.pipeline
+        aim = _aim(context, request, before, chosen)
+        after, record = anchored(before, chosen, aim, basis.next_version)
         _refuse_a_slip(request, record)
-        is_best_estimate = not after.margins and after.floor is None
-        book = Book(chosen.data.rows, after.scale)
-        return Draft(
+        warnings = check_correction(context, request, parent)
+        draft = Draft(
             pipeline=after,
-            mean=record.post_mean if is_best_estimate else book.mean(after),
-            data=(chosen.data,),
+            mean=record.post_mean,
             offset=record,
             keeps_offsets=not request.replace,
-            book=given,
+            book=None if request.from_outcomes else given,  # a matured cohort is not today's book
+            warnings=warnings + (aim.long_run.warnings if aim.long_run else ()),
             details={"replace": request.replace, "total_delta": after.offset},
         )
+        return with_impact(draft, basis, request, chosen)
 
     return make_change(context, "offset", request, given, build)
 
 
 def anchored(
-    before: Pipeline, chosen: ChosenBook, request: OffsetRequest, version: int
+    before: Pipeline, chosen: ChosenBook, aim: Aim, version: int
 ) -> tuple[Pipeline, OffsetRecord]:
     """The pipeline with one more offset, and that offset's record."""
-    book = Book(chosen.data.rows, before.scale)
-    if request.target_mean is not None:
-        total = book.offset_for(before, request.target_mean)
+    book = chosen.book
+    delta, total = aim.delta, before.offset + aim.delta
+    if aim.target_mean is not None:
+        total = book.offset_for(before, aim.target_mean)
         delta = total - before.offset
-    else:
-        rates = request.rates
-        delta = delta_from_rates(rates.sample, rates.population) if rates else request.delta or 0.0
-        total = before.offset + delta
     if abs(total) > WIDEST_SHIFT:
         raise InvalidInput(
             f"The offsets would add up to {total:.4g}, which leaves every probability at a bound. "
@@ -73,55 +80,65 @@ def anchored(
         )
     after = replace(before, offset=total)
     pre_mean, post_mean = (book.mean(each, Pipeline.best_estimate) for each in (before, after))
-    rationale = request.rationale or ("sampling" if request.rates else "central_tendency")
+    fitted_to_outcomes = chosen.in_sample or aim.standard_error is not None
     return after, OffsetRecord(
         version=version,
         created_at=datetime.now(UTC),
         delta=delta,
+        standard_error=aim.standard_error,
         odds_factor=math.exp(delta),
         pre_mean=pre_mean,
         post_mean=post_mean,
-        target_mean=request.target_mean,
-        rates=request.rates.model_dump() if request.rates else None,
-        rationale=rationale,
+        target_mean=aim.target_mean,
+        long_run=aim.long_run,
+        rates=aim.rates.model_dump() if aim.rates else None,
+        rationale=aim.rationale,
         sample=chosen.source,
         data=summarise(chosen.data),
         guardrails_before=recorded(book.guardrails(before), in_sample=chosen.in_sample),
-        guardrails_after=recorded(book.guardrails(after), in_sample=chosen.in_sample),
-        interpretation=interpret_offset(delta, pre_mean, post_mean, rationale),
+        guardrails_after=recorded(book.guardrails(after), in_sample=fitted_to_outcomes),
+        interpretation=interpret_offset(delta, pre_mean, post_mean, aim.rationale),
     )
 
 
 def recorded(found: guardrails.Guardrails | None, *, in_sample: bool) -> Guardrails | None:
-    if found is None:
-        return None
-    return Guardrails.model_validate(found).model_copy(update={"in_sample": in_sample})
+    return found and Guardrails.model_validate(found).model_copy(update={"in_sample": in_sample})
 
 
-def require_same_scale(context: Context, model_id: str, version: int, pipeline: Pipeline) -> None:
-    """A stored book means something only on the scale of the version that it came with."""
-    then = find_version(context, Read(model_id=model_id, version=version)).pipeline
-    if (then.scale, then.calibrator.members) != (pipeline.scale, pipeline.calibrator.members):
-        raise Conflict(
-            f"The stored book came with version {version}, whose scores are of another kind. "
-            "Send today's scores to /offset; in a refit, give anchor: 'drop' first.",
-            code="book_on_other_scale",
+def _aim(context: Context, request: OffsetRequest, before: Pipeline, chosen: ChosenBook) -> Aim:
+    if rates := request.rates:
+        delta = delta_from_rates(rates.sample, rates.population)
+        return Aim(request.rationale or "sampling", delta, rates=rates)
+    if request.from_outcomes:
+        book = chosen.book
+        found = estimate_offset(book.rows, book.probabilities(before, Pipeline.best_estimate))
+        if found is None:
+            raise InvalidInput(
+                "from_outcomes needs outcomes with a default and a non-default. For a book without "
+                "defaults, POST /low-default gives a target_mean.",
+                code="outcomes_required" if book.rows.outcomes is None else "one_class",
+                field="outcomes",
+            )
+        return Aim(
+            request.rationale or "base_rate", found.delta, standard_error=found.standard_error
         )
+    rationale = request.rationale or "central_tendency"
+    if request.history:
+        average = long_run_for(context, request.model_id, request.history, request.horizon_months)
+        return Aim(rationale, target_mean=average.mean, long_run=average)
+    return Aim(rationale, request.delta or 0.0, request.target_mean)
 
 
 def _chosen_book(
     context: Context, request: OffsetRequest, basis: Basis, given: Dataset | None
 ) -> ChosenBook:
     parent = basis.required_parent()
-    calibration, latest = parent.record.calibration_data.dataset, basis.standing.book
-    is_fitted = parent.record.method != "identity"
     if given:
-        return ChosenBook(given, "request", in_sample=is_fitted and given.id == calibration)
-    if latest and latest.version >= parent.record.fitted_in and latest.dataset != calibration:
+        return ChosenBook.of(given, "request", parent)
+    if latest := newer_book(basis):
         if request.sample == "latest":
-            require_same_scale(context, basis.model_id, latest.version, parent.pipeline)
-            return ChosenBook(stored_data(context, latest.dataset), "latest", in_sample=False)
-        if request.sample is None and request.target_mean is not None:
+            return latest_book(context, basis, latest)
+        if request.sample is None and request.delta is None and request.rates is None:
             raise Conflict(
                 f"A newer book than the calibration data is on record, from version "
                 f"{latest.version}. Send today's scores, or say which to solve on: "
@@ -129,13 +146,13 @@ def _chosen_book(
                 code="which_sample",
                 field="sample",
             )
-    return ChosenBook(stored_data(context, calibration), "calibration", in_sample=is_fitted)
+    return calibration_book(context, parent)
 
 
 def _refuse_a_slip(request: OffsetRequest, record: OffsetRecord) -> None:
     if request.rates or abs(record.delta) <= math.log(LARGE_ODDS_FACTOR):
         return
-    has_target = request.target_mean is not None
+    has_target = record.target_mean is not None
     book_is_stated = record.sample == "request" or request.sample is not None
     if request.allow_large and (book_is_stated or not has_target):
         return

@@ -11,7 +11,7 @@ from app.core.pipeline import Pipeline
 from app.errors import InvalidInput
 from app.ledger.content import VersionRow
 from app.ledger.verifier import History
-from app.services.fitting import calibrator_for
+from app.services.fitting import calibrator_for, segment_shifts_for
 from app.services.versions import StoredVersion
 from app.store.datasets import Dataset
 
@@ -62,6 +62,10 @@ def _replay_fit(row: VersionRow, stored: Pipeline, book: Book) -> None:
     served, refitted = (book.probabilities(p) for p in (stored, replace(stored, calibrator=again)))
     if not same_parameters or not np.allclose(served, refitted, rtol=TOLERANCE, atol=0):
         raise row.fault("refitting its stored data gives other parameters")
+    if (shifts := stored.segment_shifts) is not None:
+        found = segment_shifts_for(book, stored).by_name
+        if found.keys() != shifts.keys() or not all(_close(found[n], shifts[n]) for n in found):
+            raise row.fault("refitting its stored data gives other segment shifts")
 
 
 def _fitted_part(pipeline: Pipeline) -> object:

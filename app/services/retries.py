@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from app.errors import Conflict, InvalidInput
 from app.ledger.canonical import digest, encode
 from app.schemas.common import Promotion
-from app.schemas.data import COLUMNS
+from app.schemas.data import Data
 from app.schemas.versions import Decision
 from app.services.context import Context
 from app.store import receipts
@@ -38,9 +38,8 @@ class Attempt:
         request: Promotion | Decision,
         data_id: str | None = None,
     ) -> Self:
-        fields = request.model_dump(mode="json", exclude={*COLUMNS, "dataset", "where"})
-        if data_id is None:  # then a field that is named like a column is the request's own
-            fields = request.model_dump(mode="json")
+        data = {*request.column_names, "dataset", "where"} if isinstance(request, Data) else None
+        fields = request.model_dump(mode="json", exclude=data)
         shift = [fields.get("delta"), fields.get("rates")]
         return cls(
             actor=context.caller.name,

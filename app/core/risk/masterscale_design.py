@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from app.core.arrays import FloatArray, IntArray
+from app.core.sample import Sample
 from app.errors import InvalidInput
 
 MAX_BINS = 512
@@ -24,17 +25,16 @@ class Constraints:
 
 
 def design_edges(
-    pds: FloatArray,
-    obligors: FloatArray,
-    defaults: FloatArray,
+    sample: Sample,
     grades: int,
     constraints: Constraints,
     target_shares: Sequence[float] | None = None,
 ) -> list[float]:
     """The upper edges of the grades that fit the defaults best, or come nearest to the shares.
 
-    `pds` are distinct and ascending, with the obligors and defaults at each.
+    The sample's scores are PDs. Obligors are counted, whatever their weights.
     """
+    pds, obligors, defaults = sample.scores, sample.count, sample.event_count
     cuts = _candidate_cuts(obligors)
     if len(cuts) <= grades:
         raise InvalidInput(

@@ -22,19 +22,22 @@ def transitions(
     return cells.reshape(shape).astype(np.float64)
 
 
-def follow(
-    ids: Labels,
-    grades: IntArray,
-    defaulted: BoolArray,
-    later_ids: Labels,
-    later_grades: IntArray,
-    grade_count: int,
-) -> FloatArray:
+@dataclass(frozen=True, eq=False)
+class Graded:
+    """A cohort's obligors, each with the index of its grade and whether it went on to default."""
+
+    ids: Labels
+    grades: IntArray
+    outcomes: BoolArray
+
+
+def follow(earlier: Graded, later: Graded, grade_count: int) -> FloatArray:
     """Transitions by id, with two more columns for those who are gone: defaulted, and left."""
-    grade_by_id = dict(zip(later_ids.tolist(), later_grades.tolist(), strict=True))
-    after = np.array([grade_by_id.get(name, grade_count + 1) for name in ids.names])[ids.codes]
-    after[defaulted & (after > grade_count)] = grade_count
-    return transitions(grades, after, (grade_count, grade_count + 2))
+    grade_by_id = dict(zip(later.ids.tolist(), later.grades.tolist(), strict=True))
+    after = np.array([grade_by_id.get(name, grade_count + 1) for name in earlier.ids.names])
+    after = after[earlier.ids.codes]
+    after[earlier.outcomes & (after > grade_count)] = grade_count
+    return transitions(earlier.grades, after, (grade_count, grade_count + 2))
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,8 +24,9 @@ class OffsetEstimate:
 
 
 def estimate_offset(rows: Rows, probabilities: FloatArray) -> OffsetEstimate | None:
-    """The most likely offset, which meets the observed rate; None if there is one class only."""
-    assert rows.outcomes is not None
+    """The most likely offset, which meets the observed rate; None without both classes."""
+    if rows.outcomes is None:
+        return None
     rate = rows.mean(rows.outcomes)
     if not LEAST_PROBABILITY < rate < GREATEST_PROBABILITY:
         return None
@@ -121,10 +122,6 @@ def _segments(rows: Rows) -> dict[str, Rows]:
 
 
 def _entry(name: str, rows: Rows, shift: float, found: OffsetEstimate | None) -> SegmentShift:
-    counts = np.ones(len(rows), int) if rows.counts is None else rows.counts
-    if rows.weights is not None:
-        counts = counts * (rows.weights > 0)
     delta, error = (found.delta, found.standard_error) if found else (None, None)
-    return SegmentShift(
-        name, shift, delta, error, int(counts.sum()), int(counts[rows.outcomes].sum())
-    )
+    events = rows.obligors[rows.outcomes].sum()
+    return SegmentShift(name, shift, delta, error, int(rows.obligors.sum()), int(events))

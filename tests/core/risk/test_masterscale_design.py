@@ -5,10 +5,19 @@ import pytest
 from scipy.special import xlogy
 
 from app.core.risk.masterscale_design import Constraints, design_edges
+from app.core.rows import Rows
+from app.core.sample import Sample
+from app.core.scale import Scale
 from app.errors import InvalidInput
 
 PDS = np.array([0.001, 0.01, 0.02, 0.06, 0.12])
 OBLIGORS, DEFAULTS = np.full(5, 100.0), np.array([0.0, 1, 2, 6, 12])
+
+
+def edges_for(pds, obligors, defaults, *terms):
+    counts = np.concatenate([obligors - defaults, defaults])
+    rows = Rows.of(np.tile(pds, 2), outcomes=np.repeat([0, 1], len(pds)), counts=counts)
+    return design_edges(Sample.of(rows, Scale()), *terms)
 
 
 def grades_of(pds, edges):
@@ -20,13 +29,13 @@ def grades_of(pds, edges):
     [(Constraints(), [0, 1, 1, 2, 2]), (Constraints(min_defaults=2), [0, 0, 0, 1, 2])],
 )
 def test_grades_fit_the_defaults_best(constraints, expected):
-    edges = design_edges(PDS, OBLIGORS, DEFAULTS, 3, constraints)
+    edges = edges_for(PDS, OBLIGORS, DEFAULTS, 3, constraints)
     assert grades_of(PDS, edges).tolist() == expected
     assert edges[-1] == 1
 
 
 def test_grades_can_follow_target_shares():
-    edges = design_edges(PDS, OBLIGORS, DEFAULTS, 3, Constraints(), [0.4, 0.2, 0.4])
+    edges = edges_for(PDS, OBLIGORS, DEFAULTS, 3, Constraints(), [0.4, 0.2, 0.4])
     assert grades_of(PDS, edges).tolist() == [0, 0, 1, 2, 2]
 
 
@@ -47,9 +56,9 @@ def test_the_split_is_as_good_as_any_that_a_full_search_finds():
         best = max(map(fit, combinations(range(1, 9), 3)))
         if best == -np.inf:
             with pytest.raises(InvalidInput):
-                design_edges(pds, obligors, defaults, 4, constraints)
+                edges_for(pds, obligors, defaults, 4, constraints)
             continue
-        edges = design_edges(pds, obligors, defaults, 4, constraints)
+        edges = edges_for(pds, obligors, defaults, 4, constraints)
         assert fit(np.searchsorted(pds, edges[:-1])) == pytest.approx(best)
         solved += 1
     assert 20 < solved < 40
@@ -60,7 +69,7 @@ def test_many_pds_are_binned_and_the_constraints_still_hold():
     pds = np.sort(random.beta(1, 20, 20_000))
     defaults = (random.random(len(pds)) < pds).astype(float)
     constraints = Constraints(min_obligors=500, min_defaults=10, max_share=0.2)
-    grades = grades_of(pds, design_edges(pds, np.ones(len(pds)), defaults, 9, constraints))
+    grades = grades_of(pds, edges_for(pds, np.ones(len(pds)), defaults, 9, constraints))
     sizes, failed = np.bincount(grades), np.bincount(grades, defaults)
     assert len(sizes) == 9
     assert 500 <= sizes.min() <= sizes.max() <= 4000
@@ -78,4 +87,4 @@ def test_many_pds_are_binned_and_the_constraints_still_hold():
 )
 def test_a_refusal_names_the_constraint_in_the_way(grades, constraints, named):
     with pytest.raises(InvalidInput, match=named):
-        design_edges(PDS, OBLIGORS, DEFAULTS, grades, constraints)
+        edges_for(PDS, OBLIGORS, DEFAULTS, grades, constraints)

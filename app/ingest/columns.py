@@ -145,15 +145,12 @@ class _Coded(Column):
         if cells.dtype == pl.String:
             too_long = cells.str.len_bytes() > 8 * MAX_LABEL
             cells = cells.set(too_long, "#VALUE!") if too_long.any() else cells
-            cells = cells.fill_null("")
-            distinct = cells.unique()
-            codes = cells.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32)
-        else:
-            distinct = cells.unique().sort(nulls_last=True)
-            codes = distinct.drop_nulls().search_sorted(cells).cast(pl.Int32)
-            codes = codes.set(cells.is_null(), len(distinct) - 1)
-            distinct = distinct.cast(pl.String).str.strip_suffix(".0").replace("NaN", "")
-        self._codes.append(codes.to_numpy() + len(self._distinct))
+        uncopied = cells.to_arrow(compat_level=pl.CompatLevel.newest())
+        encoded = uncopied.dictionary_encode(null_encoding="encode")
+        distinct = pl.Series(encoded.dictionary).cast(pl.String)
+        if cells.dtype.is_float():
+            distinct = distinct.str.strip_suffix(".0").replace("NaN", "")
+        self._codes.append(encoded.indices.to_numpy() + len(self._distinct))
         self._distinct.append(_tidy(distinct.fill_null("")))
 
     def _coded(self) -> tuple[NDArray[np.int32], pl.Series, Faults]:
@@ -176,10 +173,15 @@ def _tidy(texts: pl.Series) -> pl.Series:
 class LabelColumn(_Coded):
     def finish(self) -> tuple[Labels, Faults]:
         codes, texts, faults = self._coded()
-        ranks = (texts.rank("dense") - 1).cast(pl.Int32).to_numpy()
-        member = np.empty(ranks.max() + 1, np.int32)
-        member[ranks] = np.arange(len(ranks))
-        return Labels(ranks[codes], tuple(texts.gather(member))), faults[codes]
+        return labels_of(codes, texts), faults[codes]
+
+
+def labels_of(codes: NDArray[np.int32], texts: pl.Series) -> Labels:
+    """From codes into texts that may repeat and are in no order."""
+    ranks = (texts.rank("dense") - 1).cast(pl.Int32).to_numpy()
+    example = np.empty(ranks.max() + 1, np.int32)
+    example[ranks] = np.arange(len(ranks))
+    return Labels(ranks[codes], tuple(texts.gather(example).to_list()))
 
 
 class FlagColumn(_Coded):

@@ -29,9 +29,8 @@ class Delimited(Grid):
         self.options, self._limits = options, limits
         self._text, encoding = _as_utf8(content, options.encoding)
         lines = self._text[:_HEAD_BYTES].splitlines(keepends=True)
-        texts = [line.decode(errors="replace").removeprefix("\ufeff") for line in lines]
-        separator = (options.separator or _sniff(texts)).replace("tab", "\t")
-        reader = csv.reader(texts, delimiter=separator, skipinitialspace=True)
+        separator = (options.separator or _sniff(lines)).replace("tab", "\t")
+        reader = csv.reader(map(_decoded, lines), delimiter=separator, skipinitialspace=True)
         head = [(row, reader.line_num) for row in islice(reader, HEAD_ROWS)]
         index = find_header([row for row, _ in head], options)
         headers, lines_above_data = head[index]
@@ -107,7 +106,8 @@ def _as_utf8(content: bytes, named: str | None) -> tuple[bytes, str]:
         or "utf-8"
     )
     try:
-        text = content if encoding == "ascii" else content.decode(encoding).encode()
+        is_ready = not named and encoding in ("ascii", "utf-8")
+        text = content if is_ready else content.decode(encoding).encode()
     except (LookupError, UnicodeError):
         raise InvalidInput(
             "The file is not xlsx, Parquet or Arrow, nor text in "
@@ -121,8 +121,12 @@ def _as_utf8(content: bytes, named: str | None) -> tuple[bytes, str]:
     return text, codecs.lookup(encoding).name
 
 
-def _sniff(lines: list[str]) -> str:
-    sample = "".join(lines[:_SAMPLE_LINES])[:_SAMPLE_CHARACTERS].replace("\0", "")
+def _decoded(utf8: bytes) -> str:
+    return utf8.decode("utf-8-sig", errors="replace")
+
+
+def _sniff(lines: list[bytes]) -> str:
+    sample = _decoded(b"".join(lines[:_SAMPLE_LINES]))[:_SAMPLE_CHARACTERS].replace("\0", "")
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|"])
     return (dialect and dialect.delimiter) or ","
 

@@ -9,7 +9,7 @@ import polars as pl
 from app.schemas.files import DecimalMark
 
 _GROUPING = {".": r"[,'’\s]", ",": r"[.'’\s]"}
-_PADDING = r"^[\s\p{Sc}\x00\"]+|[\s\p{Sc}\x00\"]+$"
+_PADDING = ' \t\r\n\0\u00a0\u2009\u202f\u3000"$€£¥₹₩₽₺₪'
 # Either a fraction or a number of thousands, depending on who wrote it.
 _TWO_READINGS = r"^[-+]?[1-9][0-9]{0,2}[%s][0-9]{3}$"
 _WITNESSES = 1000
@@ -24,7 +24,7 @@ def _bare(cells: pl.Series) -> pl.Series:
     """Without padding, currency and percent signs."""
     return (
         cells.str.replace("%", "", literal=True)
-        .str.replace_all(_PADDING, "")
+        .str.strip_chars(_PADDING)
         .str.replace("−", "-", literal=True)
     )
 

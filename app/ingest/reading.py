@@ -22,6 +22,7 @@ from app.ingest.columns import (
 from app.ingest.formats import open_table
 from app.ingest.headers import FIELD_OF_ROLE, Source, check_mapping, map_columns
 from app.ingest.numbers import Notation
+from app.ingest.periods import PeriodColumn
 from app.ingest.table import File, Limits, Table
 from app.schemas.files import Account, DatasetOptions, FileOptions, Layout, Outline
 
@@ -119,6 +120,8 @@ def _column(source: Source, notation: Notation, options: FileOptions) -> Column:
         return NumberColumn(source, notation, options.percent if "%" in source.header else None)
     if source.role == "outcome" and isinstance(options, DatasetOptions):
         return FlagColumn(source, options.event)
+    if source.role == "period" and isinstance(options, DatasetOptions):
+        return PeriodColumn(source, options.dates)
     return FlagColumn(source, None) if source.role == "defaulted" else LabelColumn(source)
 
 

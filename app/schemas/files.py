@@ -8,6 +8,7 @@ from app.schemas.common import Answer, DatasetId, Name, Read, Request
 
 FileFormat = Literal["csv", "xlsx", "parquet", "arrow"]
 DecimalMark = Literal[".", ","]
+DateOrder = Literal["day_first", "month_first", "serial", "text"]
 RowNumber = Annotated[int, Field(ge=1, le=2**31 - 1)]
 
 
@@ -54,6 +55,7 @@ class DatasetOptions(FileOptions):
     event: Name | None = Field(
         None, description="The outcome that is the event, unless 1, `yes` or `true`."
     )
+    dates: DateOrder | None = Field(None, description="How to read a period such as 01/04/2026.")
     skip_invalid: bool = Field(
         False, description="Leave out rows with an empty or unreadable cell, and count them."
     )

@@ -98,3 +98,39 @@ def test_labels_keep_leading_zeros_and_are_sorted():
 @pytest.mark.parametrize("cell", ["#REF!", "a\0b", "x" * 201, "x" * 5000])
 def test_a_label_that_cannot_be_one_is_refused(cell):
     assert refusal(under("segment", "a", cell)).row == 3
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("31/12/2025", "01/04/2026"),
+        ("12/31/2025 0:00", "4/1/2026 0:00"),
+        ("31.12.2025", "1.4.2026"),
+        ("2025/12/31", "2026-04-01T00:00:00"),
+        ("31 Dec 2025", "01-APR-2026"),
+        ("December 31, 2025", "April 1, 2026"),
+    ],
+)
+def test_periods_that_are_dates_get_one_spelling(cells):
+    content = under("period", *cells, "")
+
+    assert columns(content, skip_invalid=True)["periods"] == ["2025-12-31", "2026-04-01"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "dates", "period"),
+    [
+        ("01/04/2026", "day_first", "2026-04-01"),
+        ("01/04/2026", "month_first", "2026-01-04"),
+        ("01/04/2026", "text", "01/04/2026"),
+        ("46023", "serial", "2026-01-01"),
+    ],
+)
+def test_a_date_with_two_readings_is_asked_about(cell, dates, period):
+    assert refusal(under("period", cell)).code == "ambiguous_dates"
+    assert columns(under("period", cell), dates=dates)["periods"] == [period]
+
+
+@pytest.mark.parametrize("cell", ["2026Q1", "2026-03", "202603", "2026", "end of 2026", "1/4/26"])
+def test_other_periods_stay_as_written(cell):
+    assert columns(under("period", cell))["periods"] == [cell]

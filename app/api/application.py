@@ -1,7 +1,5 @@
 """Puts the application together."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -10,7 +8,10 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
 from app.api import problems
+from app.api.background import lifespan
+from app.api.body_budget import BodyBudget
 from app.api.fast_lane import FastLane
+from app.api.observer import Observer
 from app.api.offload import Offloader
 from app.api.openapi import DESCRIPTION, complete_document
 from app.api.routes import (
@@ -22,14 +23,19 @@ from app.api.routes import (
     evidence,
     export,
     health,
+    jobs,
+    metrics,
     models,
     predictions,
     quarter,
 )
+from app.api.tally import Tally
 from app.errors import CalibrantError
 from app.services.context import Context
+from app.services.overview import Overviews
 from app.services.serving import Serving
 from app.settings import Settings
+from app.worker.worker import Worker
 
 ROUTERS = (
     calibration.router,
@@ -42,7 +48,9 @@ ROUTERS = (
     decisions.router,
     audit.router,
     access.router,
+    jobs.router,
     health.router,
+    metrics.router,
 )
 
 
@@ -50,13 +58,6 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     """The application, for a database that `Context.prepared` has migrated."""
     settings = settings or Settings()
     context = Context.of(settings)
-
-    @asynccontextmanager
-    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        await app.state.offloader.warm_up()
-        yield
-        context.database.close()
-
     handled = (CalibrantError, RequestValidationError, HTTPException, Exception)
     app = FastAPIOffline(
         title="Calibrant",
@@ -71,8 +72,13 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.state.context = context
     app.state.serving = Serving(context)
     app.state.offloader = Offloader(app, create_app, settings)
+    app.state.worker = Worker(context, app.state.offloader.perform)
+    app.state.overviews = Overviews(context)
+    app.state.tally = tally = Tally()
+    app.state.budget = budget = BodyBudget(settings.max_body_bytes)
     for router in ROUTERS:
         app.include_router(router)
-    app.add_middleware(FastLane, serving=app.state.serving, settings=settings)
+    app.add_middleware(FastLane, app.state.serving, tally, budget, settings)
+    app.add_middleware(Observer, tally)
     complete_document(app)
     return app

@@ -6,16 +6,19 @@ are the ones that every other route has.
 
 import asyncio
 
+import numpy as np
 import orjson
 from pydantic import ValidationError
-from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api import gate, problems
 from app.api.bodies import is_json, parse_json, read_body
+from app.api.body_budget import BodyBudget
+from app.api.tally import Tally
 from app.errors import CalibrantError, InvalidInput
 from app.schemas.predictions import Prediction
-from app.services.context import Permission
+from app.services.context import Caller, Permission
+from app.services.leases import GIVE_UP_SECONDS, out_of_reach
 from app.services.predictions import predict
 from app.services.serving import Serving
 from app.services.versions import StoredVersion
@@ -26,9 +29,13 @@ INLINE_BYTES = 2**18
 
 
 class FastLane:
-    def __init__(self, app: ASGIApp, serving: Serving, settings: Settings) -> None:
+    def __init__(
+        self, app: ASGIApp, serving: Serving, tally: Tally, budget: BodyBudget, settings: Settings
+    ) -> None:
         self._app = app
         self._serving = serving
+        self._tally = tally
+        self._budget = budget
         self._max_body_bytes = settings.max_body_bytes
         self._max_rows = settings.max_rows
 
@@ -42,8 +49,6 @@ class FastLane:
             body = await self._answer(scope, headers, receive)
         except CalibrantError as error:
             return await problems.problem(error)(scope, receive, send)
-        except ClientDisconnect:
-            return None
         described = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
         await send({"type": "http.response.start", "status": 200, "headers": described})
         return await send({"type": "http.response.body", "body": body})
@@ -54,13 +59,33 @@ class FastLane:
         caller.require(Permission.SCORE)
         if scope["query_string"]:
             raise InvalidInput("With JSON, /predict takes no query. Put the fields in the body.")
-        body = await read_body(receive, headers.get(b"content-length"), self._max_body_bytes)
-        inline = len(body) < INLINE_BYTES
-        request = self._parsed(body) if inline else await asyncio.to_thread(self._parsed, body)
-        version, stale = await self._serving.version(caller, request)
-        if inline:
-            return self._predicted(version, request, stale or keys.stale)
-        return await asyncio.to_thread(self._predicted, version, request, stale or keys.stale)
+        declared = headers.get(b"content-length")
+        if declared and int(declared) < INLINE_BYTES:
+            body = await read_body(receive, declared, self._max_body_bytes)
+            request = self._parsed(body)
+            version, stale = await self._version(caller, request, keys.stale)
+            answer, count, total = self._predicted(version, request, stale)
+        else:
+            with self._budget.metered(receive, declared) as metered:
+                body = await read_body(metered, declared, self._max_body_bytes)
+                request = await asyncio.to_thread(self._parsed, body)
+                version, stale = await self._version(caller, request, keys.stale)
+                answer, count, total = await asyncio.to_thread(
+                    self._predicted, version, request, stale
+                )
+        self._tally.served(request.model_id, count, total)
+        return answer
+
+    async def _version(
+        self, caller: Caller, request: Prediction, keys_are_stale: bool
+    ) -> tuple[StoredVersion, bool]:
+        if not keys_are_stale:
+            return await self._serving.version(caller, request)
+        try:  # what is not in memory would wait for a database that is known to be away
+            async with asyncio.timeout(GIVE_UP_SECONDS):
+                return (await self._serving.version(caller, request))[0], True
+        except TimeoutError:
+            raise out_of_reach() from None
 
     def _parsed(self, body: bytes) -> Prediction:
         try:
@@ -70,8 +95,13 @@ class FastLane:
             located = [{**each, "loc": ("body", *each["loc"])} for each in found]
             raise problems.invalid(located, Prediction) from None
 
-    def _predicted(self, version: StoredVersion, request: Prediction, stale: bool) -> bytes:
+    def _predicted(
+        self, version: StoredVersion, request: Prediction, stale: bool
+    ) -> tuple[bytes, int, float]:
+        """The answer, and the number and the sum of its probabilities."""
         answer = predict(version, request, self._max_rows)
         if stale:
             answer["stale"] = True
-        return orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY)
+        served = np.asarray(answer["probabilities"])
+        total = served.item() if served.size == 1 else float(served.sum())
+        return orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY), served.size, total

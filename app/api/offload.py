@@ -6,63 +6,51 @@ identified, and hands back the whole answer. A route needs to know nothing of th
 
 import asyncio
 import os
-import traceback
+import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from typing import TypeVar
 
 import anyio
-from anyio import to_process
+from anyio import to_process, to_thread
 from fastapi import FastAPI, Response
 from starlette.types import Message
 
+from app.api.logs import WorkerFailed, trace_of
 from app.errors import Overloaded, TooLarge, Unavailable
-from app.services.context import Caller
+from app.services import job_runs
+from app.services.calls import Call, Reply
+from app.services.context import Caller, Context
+from app.services.job_runs import Run
 from app.settings import Settings
 
 AppFactory = Callable[[Settings], FastAPI]
+Given = TypeVar("Given")
+Made = TypeVar("Made")
 
 
-@dataclass(frozen=True)
-class Call:
-    """A request that has passed the gate, in a form that can cross to another process."""
-
-    method: str
-    path: str
-    query_string: bytes
-    headers: list[tuple[bytes, bytes]]
-    body: bytes
-    caller: Caller
-
-
-@dataclass(frozen=True)
-class Reply:
-    status: int
-    headers: list[tuple[bytes, bytes]]
-    body: bytes
-
-    def response(self) -> Response:
-        response = Response(self.body, self.status)
-        response.raw_headers = self.headers
-        return response
-
-
-class WorkerFailed(Exception):
-    """A fault of ours in a worker process. The message is where, without the values involved."""
+def response_of(reply: Reply) -> Response:
+    response = Response(reply.body, reply.status)
+    response.raw_headers = list(reply.headers)
+    return response
 
 
 class Offloader:
+    """Jobs and waiting callers share the processes but not the slots: neither blocks the other."""
+
     def __init__(self, app: FastAPI, create_app: AppFactory, settings: Settings) -> None:
         self._app = app
         self._create_app = create_app
         self._settings = settings
         self._slots = anyio.CapacityLimiter(settings.heavy_workers or 2)
+        self._job_slots = anyio.CapacityLimiter(settings.job_workers or 1)
         self._admitted = 0
 
     async def warm_up(self) -> None:
         """Start one process now, so that the first fit does not wait for its imports."""
-        await self.run(Call("GET", "/healthz", b"", [], b"", Caller("warm-up", "scorer")))
+        with suppress(Unavailable, TooLarge):
+            await self.run(Call("GET", "/healthz", b"", [], b"", Caller("warm-up", "scorer")))
 
     @contextmanager
     def admission(self) -> Iterator[None]:
@@ -77,11 +65,24 @@ class Offloader:
 
     async def run(self, call: Call) -> Reply:
         """Wait for a free process and run the call in it. Cancelling kills that process."""
+        async with self._slots:
+            return await self._apart(_answer, call)
+
+    async def perform(self, run: Run) -> None:
+        """The same for a job. Its process fetches the request and stores the reply itself."""
+        async with self._job_slots:
+            await self._apart(_perform, run)
+
+    async def _apart(self, work: Callable[[FastAPI, Given], Made], given: Given) -> Made:
         seconds = self._settings.heavy_seconds
+        own = anyio.CapacityLimiter(1)  # the slot is held already
         try:
-            async with self._slots:
-                with anyio.fail_after(seconds):
-                    return await self._run(call)
+            with anyio.fail_after(seconds):
+                if not self._settings.heavy_workers:
+                    in_thread = partial(_guarded, work, self._app, given)
+                    return await to_thread.run_sync(in_thread, abandon_on_cancel=True, limiter=own)
+                in_process = partial(_in_worker, work, self._create_app, self._settings, given)
+                return await to_process.run_sync(in_process, cancellable=True, limiter=own)
         except TimeoutError:
             raise TooLarge(
                 f"The work was stopped at the limit of {seconds:g} seconds. "
@@ -95,31 +96,39 @@ class Offloader:
                 code="worker_died",
             ) from error
 
-    async def _run(self, call: Call) -> Reply:
-        if not self._settings.heavy_workers:
-            return await asyncio.to_thread(_answer, self._app, call)
-        return await to_process.run_sync(
-            _answer_in_worker,
-            self._create_app,
-            self._settings,
-            call,
-            cancellable=True,
-            limiter=anyio.CapacityLimiter(1),  # the slot is held already
-        )
-
 
 @cache
 def _worker_app(create_app: AppFactory, settings: Settings) -> FastAPI:
     if hasattr(os, "nice"):
         os.nice(10)  # where cores are short, predictions come first
+    # Ctrl-C and service managers signal the whole group; the server ends us once it has drained.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    # What native code prints may quote data, and would land in the server's log.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     return create_app(settings)
 
 
-def _answer_in_worker(create_app: AppFactory, settings: Settings, call: Call) -> Reply:
-    return _answer(_worker_app(create_app, settings), call)
+def _in_worker(
+    work: Callable[[FastAPI, Given], Made], create_app: AppFactory, settings: Settings, given: Given
+) -> Made:
+    return _guarded(work, _worker_app(create_app, settings), given)
 
 
-def _answer(app: FastAPI, call: Call) -> Reply:
+def _guarded(work: Callable[[FastAPI, Given], Made], app: FastAPI, given: Given) -> Made:
+    try:
+        return work(app, given)
+    except Unavailable:
+        raise
+    except Exception as error:
+        raise WorkerFailed(trace_of(error)) from None
+
+
+def _perform(app: FastAPI, run: Run) -> None:
+    job_runs.perform(app.state.context, run, partial(_answer, app))
+
+
+def _answer(app: FastAPI, call: Call, context: Context | None = None) -> Reply:
     sent: list[Message] = []
 
     async def receive() -> Message:
@@ -135,12 +144,8 @@ def _answer(app: FastAPI, call: Call) -> Reply:
         "path": call.path,
         "query_string": call.query_string,
         "headers": call.headers,
-        "state": {"caller": call.caller},
+        "state": {"caller": call.caller, "context": context or app.state.context},
     }
-    try:
-        asyncio.run(app(scope, receive, send))
-    except Exception as error:
-        where = "".join(traceback.format_tb(error.__traceback__)[-8:])
-        raise WorkerFailed(f"{type(error).__name__}\n{where}") from None
+    asyncio.run(app(scope, receive, send))
     start, *parts = sent
     return Reply(start["status"], start["headers"], b"".join(part["body"] for part in parts))

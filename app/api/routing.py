@@ -1,27 +1,39 @@
 """What every route goes through: the gate, the limits, strict JSON and, if heavy, a process."""
 
+import asyncio
 from collections.abc import Callable, Coroutine
+from contextlib import ExitStack
+from dataclasses import replace
 from typing import Annotated, Any, TypedDict
 
 from fastapi import APIRouter, Depends, Header, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
-from app.api import gate, problems
+from app.api import attachments, gate, problems
 from app.api.bodies import SMALL_BODY_BYTES, is_json, parse_json, read_body
-from app.api.offload import Call, Offloader
+from app.api.offload import response_of
 from app.errors import InvalidInput, quoted
+from app.schemas.data import Data
+from app.schemas.jobs import Job
 from app.schemas.versions import Version
+from app.services import jobs
+from app.services.calls import Call
 from app.services.changes import Changed
 from app.services.context import Caller, Context, Permission
+from app.services.keys import KeyRegister
+from app.services.leases import out_of_reach
 from app.services.serving import Serving
+from app.settings import Settings
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
+_SERVED_FROM_MEMORY = ("/predict", "/metrics")
+_AS_A_JOB = {"model": Job, "description": "With `Prefer: respond-async`: a job, at `Location`."}
 _MEANINGS = {
     401: "No valid key.",
     403: "The key may not do this.",
-    404: "No such model, version or dataset.",
+    404: "No such model, version, dataset or job.",
     409: "The model's state forbids it.",
     413: "Too many bytes or rows.",
     422: "Bad input.",
@@ -50,10 +62,14 @@ def rules(
     `bulk` route takes a large body.
     """
     content = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    statuses = [s for s in _MEANINGS if heavy or s != 429] if permission else [413, 422, 503]
+    statuses = (
+        [s for s in _MEANINGS if heavy or bulk or s != 429] if permission else [413, 422, 503]
+    )
     errors: dict[int | str, dict[str, Any]] = {
         status: {"description": _MEANINGS[status], "content": content} for status in statuses
     }
+    if heavy:
+        errors[202] = _AS_A_JOB
     terms = {"x-permission": permission or "open", "x-heavy": heavy, "x-bulk": heavy or bulk}
     security: dict[str, Any] = {"security": [{"key": []}] if permission else []}
     return Rules(
@@ -76,6 +92,14 @@ class _ReadRequest(Request):
         super().__init__(request.scope, request.receive)
         self._body = body
 
+    def with_json(self, parsed: object) -> Request:
+        """The same request, as if its body had been this JSON."""
+        headers = [header for header in self.scope["headers"] if header[0] != b"content-type"]
+        headers.append((b"content-type", b"application/json"))
+        other = _ReadRequest(Request({**self.scope, "headers": headers}, self.receive), b"{}")
+        other._json = parsed
+        return other
+
     def parse_json(self, max_rows: int) -> None:
         if self._body and not is_json(self.headers.get("content-type", "")):
             raise InvalidInput(
@@ -94,42 +118,73 @@ class Route(APIRoute):
         permission = None if terms["x-permission"] == "open" else terms["x-permission"]
 
         async def guarded(request: Request) -> Response:
-            context: Context = request.app.state.context
-            is_handed_over = hasattr(request.state, "caller")
-            if permission and not is_handed_over:
+            settings: Settings = request.app.state.context.settings
+            limit = settings.max_body_bytes if terms["x-bulk"] else SMALL_BODY_BYTES
+            if hasattr(request.state, "caller"):  # handed over
+                return await answer(request, await request.body())
+            if permission:
+                await self.keys(request)
                 request.state.caller = await self.identify(request)
                 request.state.caller.require(permission, request.path_params.get("model_id"))
             self.check_query(request)
-            limit = context.settings.max_body_bytes if terms["x-bulk"] else SMALL_BODY_BYTES
-            if terms["x-heavy"] and not is_handed_over:
-                return await self.hand_over(request, limit)
-            read = _ReadRequest(request, await _body_of(request, limit))
+            declared = request.headers.get("content-length")
+            with ExitStack() as held:
+                if terms["x-heavy"]:
+                    held.enter_context(request.app.state.offloader.admission())
+                receive = request.receive
+                if terms["x-bulk"]:
+                    receive = held.enter_context(
+                        request.app.state.budget.metered(receive, declared)
+                    )
+                body = await read_body(receive, declared, limit)
+                return await (self.hand_over if terms["x-heavy"] else answer)(request, body)
+
+        async def answer(request: Request, body: bytes) -> Response:
+            settings: Settings = request.app.state.context.settings
+            read = _ReadRequest(request, body)
+            if self._takes_data and attachments.is_form(read):
+                return await attachments.answer(
+                    read, settings, lambda parsed: handle(read.with_json(parsed))
+                )
             if self._takes_json:
-                read.parse_json(context.settings.max_rows)
+                read.parse_json(settings.max_rows)
             return await handle(read)
 
         return guarded
 
-    async def identify(self, request: Request) -> Caller:
+    async def keys(self, request: Request) -> KeyRegister:
+        """Without the database, any route that needs it is refused at once."""
         serving: Serving = request.app.state.serving
-        register = (await serving.keys()).value
-        return gate.identify(request.scope, dict(request.scope["headers"]), register)
+        lease = await serving.keys()
+        if lease.stale and self.path not in _SERVED_FROM_MEMORY:
+            raise out_of_reach()
+        return lease.value
 
-    async def hand_over(self, request: Request, limit: int) -> Response:
-        offloader: Offloader = request.app.state.offloader
-        scope = request.scope
+    async def identify(self, request: Request) -> Caller:
+        return gate.identify(
+            request.scope, dict(request.scope["headers"]), await self.keys(request)
+        )
+
+    async def hand_over(self, request: Request, body: bytes) -> Response:
+        scope, state = request.scope, request.app.state
         headers = [header for header in scope["headers"] if header[0] != b"authorization"]
-        with offloader.admission():
-            body = await _body_of(request, limit)
-            call = Call(
-                request.method,
-                scope["path"],
-                scope["query_string"],
-                headers,
-                body,
-                request.state.caller,
-            )
-            return (await offloader.run(call)).response()
+        caller: Caller = request.state.caller
+        call = Call(request.method, scope["path"], scope["query_string"], headers, body, caller)
+        # A scorer could not ask after a job, and a preference may be passed over.
+        if not (self.wants_job(request) and caller.may(Permission.READ)):
+            return response_of(await state.offloader.run(call))
+        job = await asyncio.to_thread(jobs.submit, state.context, call)
+        request.state.job_id = job.id
+        state.worker.wake()
+        return self.accepted(request, job)
+
+    def wants_job(self, request: Request) -> bool:
+        preferences = ",".join(request.headers.getlist("prefer")).lower().split(",")
+        return any(each.partition(";")[0].strip() == "respond-async" for each in preferences)
+
+    def accepted(self, request: Request, job: Job) -> Response:
+        headers = {"Location": f"/jobs/{job.id}", "Preference-Applied": "respond-async"}
+        return Response(job.model_dump_json(), 202, headers, "application/json")
 
     def check_query(self, request: Request) -> None:
         """An ignored `?dry_run=true` would make a change that the caller took for a preview."""
@@ -148,6 +203,11 @@ class Route(APIRoute):
                 )
 
     @property
+    def _takes_data(self) -> bool:
+        model = self.body_field and self.body_field.field_info.annotation
+        return isinstance(model, type) and issubclass(model, Data)
+
+    @property
     def _takes_json(self) -> bool:
         media_type = getattr(self.body_field and self.body_field.field_info, "media_type", None)
         return media_type == "application/json"
@@ -157,13 +217,11 @@ def new_router(tag: str) -> APIRouter:
     return APIRouter(route_class=Route, tags=[tag])
 
 
-async def _body_of(request: Request, limit: int) -> bytes:
-    return await read_body(request.receive, request.headers.get("content-length"), limit)
-
-
 async def _context(request: Request) -> Context:
-    context: Context = request.app.state.context
-    return context.acting_as(request.state.caller)
+    # A job brings its own.
+    context: Context = getattr(request.state, "context", request.app.state.context)
+    attached = getattr(request.state, "attached", None)
+    return replace(context.acting_as(request.state.caller), attached=attached)
 
 
 ContextDep = Annotated[Context, Depends(_context)]

@@ -17,6 +17,7 @@ app = typer.Typer(
 ON_THE_SERVER = "On the server's machine"
 
 app.command(rich_help_panel=ON_THE_SERVER)(serve.serve)
+app.command(rich_help_panel=ON_THE_SERVER)(serve.worker)
 app.add_typer(keys.keys, name="keys", rich_help_panel=ON_THE_SERVER)
 app.add_typer(proof.signing_key, name="signing-key", rich_help_panel=ON_THE_SERVER)
 app.command(rich_help_panel=ON_THE_SERVER)(proof.check)

@@ -1,11 +1,22 @@
-"""`calibrant serve`."""
+"""`calibrant serve` and `calibrant worker`."""
 
+import errno
 import os
-from typing import Annotated
+import signal
+import socket
+from contextlib import ExitStack
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from app.cli.operator import operator_context
+from app.errors import InvalidInput, Unavailable
+
+if TYPE_CHECKING:
+    from app.services.context import Context
+
+DRAIN_SECONDS = 25  # orchestrators commonly allow 30
 
 
 def serve(
@@ -14,14 +25,71 @@ def serve(
     workers: Annotated[int, typer.Option(min=1, help="Processes that answer requests.")] = 1,
 ) -> None:
     """Migrate the database and serve. CALIBRANT_DATABASE_URL names the database."""
-    # The fits work in blocks too small to share out; threads of BLAS would only spin.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    port = _free(host, port)
+    context = _started()
     import uvicorn
 
+    from app.api import logs, tally
+
+    address = f"[{host}]" if ":" in host else host
+    typer.echo(f"Calibrant is at http://{address}:{port}, with its data in {context.database}")
+    # uvicorn drains, and then raises the signal again: leave by way of the clean-up.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with ExitStack() as stack:
+        if workers > 1:
+            folder = stack.enter_context(TemporaryDirectory(prefix="calibrant-metrics-"))
+            os.environ[tally.FOLDER_VARIABLE] = folder
+        uvicorn.run(
+            "app.api.application:create_app",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            ws="none",
+            log_config=logs.configuration(context.settings.log_level),
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=DRAIN_SECONDS,
+            timeout_keep_alive=75,  # longer than a proxy's, so that it is the proxy that closes
+            timeout_worker_healthcheck=60,  # a busy machine is slow to import
+        )
+
+
+def worker() -> None:
+    """Run jobs and serve nothing. Give it the servers' database and signing key."""
+    context = _started()
+    if not context.settings.job_workers:
+        raise InvalidInput(
+            "CALIBRANT_JOB_WORKERS is 0, so this worker would run nothing. Raise it."
+        )
+    import asyncio
+    import logging.config
+    from contextlib import suppress
+
+    from app.api import logs
+    from app.api.application import create_app
+    from app.api.background import lifespan
+
+    async def work() -> None:
+        stopped = asyncio.Event()
+        with suppress(NotImplementedError):  # on Windows
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.set)
+        async with lifespan(create_app(context.settings)):
+            await stopped.wait()
+
+    logging.config.dictConfig(logs.configuration(context.settings.log_level))
+    typer.echo(f"Calibrant is running the jobs in {context.database}")
+    with suppress(KeyboardInterrupt):
+        asyncio.run(work())
+
+
+def _started() -> "Context":
+    # The fits work in blocks too small to share out; threads of BLAS would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from app.services.signing import unknown_signers
 
     context = operator_context()
-    typer.echo(f"Calibrant is at http://{host}:{port}, with its data in {context.database}")
     for public_key in unknown_signers(context):
         typer.echo(
             f"Warning: the history was signed by another key than the one in "
@@ -31,13 +99,20 @@ def serve(
             err=True,
         )
     context.database.close()
-    uvicorn.run(
-        "app.api.application:create_app",
-        factory=True,
-        host=host,
-        port=port,
-        workers=workers,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-    )
+    return context
+
+
+def _free(host: str, port: int) -> int:
+    """The port, or for 0 a free one. Trying it first keeps a false start-up line off the screen."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        with socket.create_server((host, port), family=family) as probe:
+            return int(probe.getsockname()[1])
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise Unavailable(
+                f"Port {port} is in use. Stop what listens there, or give another --port."
+            ) from None
+        raise Unavailable(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Check --host and --port."
+        ) from None

@@ -10,6 +10,7 @@ from app.ledger.signing import Keyring
 from app.schemas.access import Role
 from app.settings import Settings
 from app.store.database import Database
+from app.store.datasets import Dataset
 from app.store.schema import migrate
 
 
@@ -63,6 +64,8 @@ class Context:
     keyring: Keyring
     caller: Caller = OPERATOR
     idempotency_key: str | None = None
+    job_id: str | None = None
+    attached: Dataset | None = None  # the rows of a file that came with the request
     progress: Callable[[float], None] = lambda _share: None
 
     @classmethod

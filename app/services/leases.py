@@ -6,9 +6,10 @@ must agree on it.
 """
 
 import asyncio
-import math
+import logging
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -19,7 +20,12 @@ from app.errors import Unavailable
 LEASE_SECONDS = 0.05
 # How long to wait for the database before serving what is known, flagged as stale.
 PATIENCE_SECONDS = 2.0
+# How long to wait for it where there is nothing to serve instead.
+GIVE_UP_SECONDS = 8.0
 MOST_LEASES = 20_000
+MOST_READS = 8
+
+log = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 
@@ -36,6 +42,13 @@ class Lease(Generic[Value]):
     stale: bool = False
 
 
+def out_of_reach() -> Unavailable:
+    return Unavailable(
+        "The database does not answer. Repeat the same request shortly.",
+        code="database_unavailable",
+    )
+
+
 class Leases(Generic[Value]):
     """Leased values by name. For one event loop; `read` runs in a thread, once for all who wait."""
 
@@ -43,7 +56,9 @@ class Leases(Generic[Value]):
         self._read = read
         self._stale_seconds = stale_seconds
         self._leases: LRUCache[str, Lease[Value]] = LRUCache(MOST_LEASES)
-        self._renewals: dict[str, asyncio.Task[Lease[Value]]] = {}
+        self._renewals: dict[str, tuple[asyncio.Task[Lease[Value]], float]] = {}
+        # Its own, so that neither a database that hangs nor other work can starve the other.
+        self._threads = ThreadPoolExecutor(MOST_READS, "leases")
         self._database_is_down = False
 
     async def get(self, name: str) -> Lease[Value]:
@@ -51,33 +66,46 @@ class Leases(Generic[Value]):
         try:
             lease = self._leases[name]
         except KeyError:
-            lease = await self._renewed(name, math.inf)
+            lease = await self._renewed(name, None)
         while lease.started + LEASE_SECONDS <= asked:
             may_be_stale = asked < lease.started + self._stale_seconds
             patience = LEASE_SECONDS if self._database_is_down else PATIENCE_SECONDS
             try:
-                lease = await self._renewed(name, patience if may_be_stale else math.inf)
+                lease = await self._renewed(name, patience if may_be_stale else None)
             except (Unavailable, TimeoutError):
                 if not may_be_stale:
                     raise
-                self._database_is_down = True
+                self._note_database(is_down=True)
                 return Lease(lease.value, lease.started, stale=True)
         return lease
 
-    async def _renewed(self, name: str, patience: float) -> Lease[Value]:
-        renewal = self._renewals.get(name)
-        if renewal is None:
-            renewal = self._renewals[name] = asyncio.create_task(self._renew(name))
+    async def _renewed(self, name: str, patience: float | None) -> Lease[Value]:
+        """Patience runs from the start of the read, so a read that hangs delays only the first."""
+        if name not in self._renewals:
+            started = time.monotonic()
+            renewal = asyncio.create_task(self._renew(name, started))
             # Those who waited may have given up; their error is then no news for the log.
             renewal.add_done_callback(lambda done: done.cancelled() or done.exception())
-        async with asyncio.timeout(None if patience == math.inf else patience):
-            return await asyncio.shield(renewal)
+            self._renewals[name] = renewal, started
+        renewal, started = self._renewals[name]
+        left = None if patience is None else max(0.0, started + patience - time.monotonic())
+        if not (await asyncio.wait([renewal], timeout=left))[0]:
+            raise TimeoutError
+        return renewal.result()
 
-    async def _renew(self, name: str) -> Lease[Value]:
-        started = time.monotonic()
+    async def _renew(self, name: str, started: float) -> Lease[Value]:
+        reading = asyncio.get_running_loop().run_in_executor(self._threads, self._read, name)
         try:
-            lease = self._leases[name] = Lease(await asyncio.to_thread(self._read, name), started)
+            value = await asyncio.wait_for(reading, GIVE_UP_SECONDS)
+        except TimeoutError:
+            raise out_of_reach() from None
         finally:
             del self._renewals[name]
-        self._database_is_down = False
+        lease = self._leases[name] = Lease(value, started)
+        self._note_database(is_down=False)
         return lease
+
+    def _note_database(self, *, is_down: bool) -> None:
+        if is_down != self._database_is_down:
+            self._database_is_down = is_down
+            log.warning("Serving without the database" if is_down else "The database is back")

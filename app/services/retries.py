@@ -28,6 +28,7 @@ class Attempt:
     request: str
     shift: str | None
     idempotency_key: str | None
+    is_keyed: bool  # by the caller, whose key replaces the other guards; a job's id does not
     is_deliberate: bool
 
     @classmethod
@@ -41,12 +42,14 @@ class Attempt:
         data = {*request.column_names, "dataset", "where"} if isinstance(request, Data) else None
         fields = request.model_dump(mode="json", exclude=data)
         shift = [fields.get("delta"), fields.get("rates")]
+        key = context.idempotency_key or (context.job_id and f"job {context.job_id}")
         return cls(
             actor=context.caller.name,
             model_id=request.model_id,
             request=digest(encode([action, fields, data_id])),
             shift=None if shift == [None, None] else digest(encode(shift)),
-            idempotency_key=context.idempotency_key and digest(context.idempotency_key.encode()),
+            idempotency_key=key and digest(key.encode()),
+            is_keyed=context.idempotency_key is not None,
             is_deliberate=fields.get("expected_version") is not None,
         )
 
@@ -60,7 +63,8 @@ class Attempt:
                     code="idempotency_key_reused",
                     field="Idempotency-Key",
                 )
-            return receipt.version if receipt else None
+            if receipt or self.is_keyed:
+                return receipt.version if receipt else None
         since = datetime.now(UTC) - RETRY_WINDOW
         receipt = receipts.by_request(
             connection, self.actor, self.model_id, self.request, from_seq=chain_length

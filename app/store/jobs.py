@@ -47,6 +47,10 @@ def run_by(runner: str) -> ColumnElement[bool]:
     return (jobs.c.status == "running") & (jobs.c.runner == runner)
 
 
+def unchanged(job: JobRow) -> ColumnElement[bool]:
+    return UNFINISHED & (jobs.c.beats == job.beats)
+
+
 def add(connection: Connection, job: JobRow) -> None:
     connection.execute(insert(jobs), vars(job))
 
@@ -68,7 +72,7 @@ def newest(connection: Connection, caller: str | None, limit: int) -> list[JobRo
 
 def counts(connection: Connection) -> dict[str, int]:
     rows = connection.execute(select(jobs.c.status, func.count()).group_by(jobs.c.status))
-    return {status: count for status, count in rows}
+    return {row.status: row[1] for row in rows}
 
 
 def finished_before(connection: Connection, instant: datetime, limit: int) -> list[str]:
@@ -76,7 +80,9 @@ def finished_before(connection: Connection, instant: datetime, limit: int) -> li
     return list(connection.scalars(query))
 
 
-def change(connection: Connection, job_id: str, when: ColumnElement[bool], **values: object) -> bool:
+def change(
+    connection: Connection, job_id: str, when: ColumnElement[bool], **values: object
+) -> bool:
     query = update(jobs).where(jobs.c.id == job_id, when).values(values)
     return connection.execute(query).rowcount == 1
 

@@ -1,0 +1,27 @@
+"""What runs beside the requests for as long as the application does."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+
+from fastapi import FastAPI
+
+# The default is a handful, all of which a database that hangs would soon hold.
+THREADS = 64
+
+
+@asynccontextmanager
+async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
+    tasks = [
+        asyncio.create_task(app.state.offloader.warm_up()),
+        asyncio.create_task(app.state.worker.work()),
+    ]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        app.state.context.database.close()

@@ -33,43 +33,55 @@ def usable_folds(sample: Sample, wanted: int) -> tuple[int, tuple[str, ...]]:
 def split(sample: Sample, folds: int, seed: int) -> Iterator[tuple[Sample, Sample]]:
     """For each fold: the other folds, and the fold itself."""
     random = np.random.default_rng(seed)
-    all_events, all_others = sample.event_count, sample.count - sample.event_count
-    for events, others in zip(
-        _deal(all_events, folds, random), _deal(all_others, folds, random), strict=True
-    ):
-        yield _part(sample, all_events - events, all_others - others), _part(sample, events, others)
+    dealt_events = _deal(sample.event_count, folds, random)
+    dealt_others = _deal(sample.count - sample.event_count, folds, random)
+    for _ in range(folds):
+        yield _parts(sample, next(dealt_events), next(dealt_others))
 
 
 def _deal(counts: FloatArray, folds: int, random: np.random.Generator) -> Iterator[FloatArray]:
     """For each fold, how many of each group's observations it gets."""
-    left = counts.astype(np.int64)
-    if left.sum() > max(10_000, 2 * len(counts)):
+    left, size = counts.astype(np.int64), len(counts)
+    del counts
+    if left.sum() > max(10_000, 2 * size):
         # Too many to shuffle one by one, and so many that chance makes the folds about equal.
         for remaining in range(folds, 0, -1):
             dealt = random.binomial(left, 1 / remaining)
             left -= dealt
             yield dealt.astype(np.float64)
         return
-    owners = np.repeat(np.arange(len(counts), dtype=np.int32), left)
+    owners = np.repeat(np.arange(size, dtype=np.int32), left)
     del left
     random.shuffle(owners)
     for fold in range(folds):
-        yield np.bincount(owners[fold::folds], minlength=len(counts)).astype(np.float64)
+        yield np.bincount(owners[fold::folds], minlength=size).astype(np.float64)
 
 
-def _part(sample: Sample, events: FloatArray, others: FloatArray) -> Sample:
+def _parts(sample: Sample, events: FloatArray, others: FloatArray) -> tuple[Sample, Sample]:
+    # The dealt arrays are reused in place, which matters at ten million rows.
+    count = np.add(events, others, out=others)
+    fold = _part(sample, count, events)
+    np.subtract(sample.count, count, out=count)
+    np.subtract(sample.event_count, events, out=events)
+    return _part(sample, count, events), fold
+
+
+def _part(sample: Sample, count: FloatArray, events: FloatArray) -> Sample:
     """These observations of each group, each with the mean weight of its group and class."""
-    count = events + others
+    kept = np.flatnonzero(count > 0)
+    count, events = count[kept], events[kept]
     if not sample.is_weighted:
-        kept = np.flatnonzero(count > 0)
-        count, events = count[kept], events[kept]
         return Sample(sample.scale, sample.scores[kept], count, events, count, events, count)
-    event_weight = sample.event_weight * (events / np.maximum(sample.event_count, 1))
-    weight = others / np.maximum(sample.count - sample.event_count, 1)
-    weight = event_weight + weight * (sample.weight - sample.event_weight)
-    kept = np.flatnonzero(weight > 0)
-    count, events, weight = count[kept], events[kept], weight[kept]
+    whole, event_weight = sample.weight[kept], sample.event_weight[kept]
+    weight = (count - events) / np.maximum(sample.count[kept] - sample.event_count[kept], 1)
+    weight *= whole - event_weight
+    event_weight *= events / np.maximum(sample.event_count[kept], 1)
+    weight += event_weight
+    # A class far lighter than the other at the same score can round to no weight at all.
+    np.maximum(weight, whole * 1e-20, out=weight)
     unit = count.sum() / weight.sum()
-    squared = sample.squared_weight[kept] * (weight / sample.weight[kept] * unit) * unit
-    columns = (count, events, weight * unit, event_weight[kept] * unit, squared)
-    return Sample(sample.scale, sample.scores[kept], *columns)
+    weight *= unit
+    event_weight *= unit
+    squared = np.divide(weight, whole, out=whole)
+    squared *= sample.squared_weight[kept] * unit
+    return Sample(sample.scale, sample.scores[kept], count, events, weight, event_weight, squared)

@@ -10,10 +10,9 @@ from app.core.arrays import FloatArray, IntArray
 
 # Rows are visited in blocks whose temporaries stay in the processor's cache.
 BLOCK = 8192
-COARSE_GROUPS = 2048
 MAX_STEPS = 200
 # Newton's error is about the square of its last step.
-LAST_STEP = 3e-6
+LAST_STEP = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +43,8 @@ def fit_logistic(
     array([1., 3.])
     """
     problem = _Problem(columns, weight, event_weight, intercept, offset, penalty)
-    if start is None and len(weight) > 4 * COARSE_GROUPS:
-        # Narrow groups have almost the same optimum, which leaves one pass over all the rows.
+    if start is None and len(weight) > BLOCK // 2:
+        # Narrow groups have almost the same optimum, which leaves a pass or two over all the rows.
         rough = _newton(problem.coarse(), None)
         start = None if rough is None else rough.coefficients
     return _newton(problem, start)
@@ -56,9 +55,10 @@ def log_likelihood(logits: FloatArray, weight: FloatArray, event_weight: FloatAr
     return float(np.sum(event_weight * logits - weight * softplus))
 
 
-def coarse_starts(size: int, groups: int = COARSE_GROUPS) -> IntArray:
+def coarse_starts(size: int, groups: int) -> IntArray:
     """Cut sorted rows into runs that are shortest at the ends, where scores lie far apart."""
-    shares = (1 - np.cos(np.arange(groups) * (np.pi / groups))) / 2
+    even = np.arange(groups) / groups
+    shares = even * even * (3 - 2 * even)
     starts: IntArray = (shares * size).astype(np.int64)
     return starts[np.diff(starts, prepend=-1) > 0]
 
@@ -73,7 +73,7 @@ class _Problem:
     penalty: FloatArray | None
 
     def coarse(self) -> "_Problem":
-        starts = coarse_starts(len(self.weight))
+        starts = coarse_starts(len(self.weight), min(len(self.weight) // 16, BLOCK // 2))
         weight = np.add.reduceat(self.weight, starts)
 
         def means(column: FloatArray) -> FloatArray:
@@ -114,10 +114,10 @@ class _Problem:
             logits = beta.dot(x) if self.offset is None else beta.dot(x) + self.offset[rows]
             odds = np.exp(np.minimum(logits, 700.0, out=logits), out=logits)
             # Both tails keep their precision, or separated classes would seem to converge.
-            q = np.reciprocal(odds + 1.0)
+            q = 1.0 / (odds + 1.0)
             p = np.multiply(odds, q, out=odds)
             gradient += x.dot(events * q - (weight - events) * p)
-            information += (x * (weight * p * q)).dot(x.T)
+            information += np.vecdot((x * (weight * p * q))[:, None], x)
         if self.penalty is not None:
             return gradient - self.penalty @ beta, information + self.penalty
         return gradient, information

@@ -107,7 +107,7 @@ class Pipeline:
         return Labels.of(g.grade for g in self.masterscale)[self.grade_index(probabilities)]
 
     def grade_index(self, probabilities: FloatArray) -> IntArray:
-        """Each probability's grade, 0 being the best. One on an edge belongs to the riskier grade."""
+        """Each probability's grade, 0 being the best. One on an edge gets the riskier grade."""
         if not self.masterscale:
             raise InvalidInput(
                 "This version has no masterscale, so it gives no grades. Add a masterscale first.",

@@ -43,7 +43,7 @@ def shifted(probabilities: FloatArray, divisor: FloatArray | float) -> FloatArra
     >>> shifted(np.array([0.5]), odds_divisor(math.log(3))).round(12)
     array([0.75])
     """
-    return bounded(np.reciprocal((_ONE - probabilities) / probabilities * divisor + _ONE))
+    return bounded(_ONE / ((_ONE - probabilities) / probabilities * divisor + _ONE))
 
 
 def flat_ends(distinct: FloatArray) -> tuple[float, float]:

@@ -81,10 +81,13 @@ def select(
     for done, trial in enumerate(trials, 1):
         trial.fit_on_all(sample, allow_non_monotone)
         progress(done / len(trials) / (folds + 1))
-    for finished, (others, fold) in enumerate(split(sample, folds, seed), 1):
+    parts = split(sample, folds, seed)
+    for finished in range(1, folds + 1):
+        others, fold = next(parts)
         for done, trial in enumerate(trials, 1):
             trial.score_fold(others, fold, judge)
             progress((finished + done / len(trials)) / (folds + 1))
+        del others, fold  # before the next pair is built beside them
     trials.sort(key=lambda trial: (trial.mean, trial.complexity))
     winner, calibrator = _choose(trials)
     standings = tuple(trial.standing(trial is winner) for trial in trials)

@@ -3,6 +3,7 @@
 A table can have as many entries as the data has rows, so it is held in read-only arrays.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -81,12 +82,11 @@ class Segments:
     def of(cls, knots: FloatArray, levels: FloatArray, scale: Scale) -> Self:
         """From knots over turned scores."""
         above = int(knots.searchsorted(0.0))
-        if 0 < above < len(knots) and knots[above] / 2 - knots[above - 1] / 2 > 8e307:
-            # The width of this segment would overflow, so it is split at zero.
-            knots, levels = (
-                np.insert(knots, above, 0.0),
-                np.insert(levels, above, np.interp(0.0, knots * 1e-300, levels)),
-            )
+        if 0 < above < len(knots) and math.isinf(knots.item(above) - knots.item(above - 1)):
+            # The width of this segment overflows, so it is split at zero.
+            pair = slice(above - 1, above + 1)
+            at_zero = np.interp(0.0, knots[pair] * 1e-300, levels[pair]).clip(*sorted(levels[pair]))
+            knots, levels = np.insert(knots, above, 0.0), np.insert(levels, above, at_zero)
         if scale.higher_is == "safer":
             knots, levels = knots[::-1], levels[::-1]
         return cls(scale.turn(knots).copy(), bounded(levels))

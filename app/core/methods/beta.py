@@ -53,10 +53,13 @@ def _two_slopes(sample: Sample, axis: Axis) -> BetaCurve:
     centres = np.array([centre_in_place(low), centre_in_place(high)])
     sign = sample.scale.sign
     free = fit_logistic([low, high], sample.weight, sample.event_weight)
-    if free is not None and (sign * free.coefficients[1:] >= 0).all():
-        level, a, b = free.coefficients.tolist()
+    if free is None:
+        level, a, b = _best_on_a_bound(sample, low, [low, high])
     else:
-        level, a, b = _best_on_a_bound(sample, low, high)
+        level, a, b = free.coefficients.tolist()
+        if sign * a < 0 or sign * b < 0:
+            kept = [column for column, slope in ((low, a), (high, b)) if sign * slope > 0]
+            level, a, b = _best_on_a_bound(sample, low, kept or [low, high])
     return BetaCurve(a, b, level - float(centres @ [a, b]))
 
 
@@ -67,23 +70,26 @@ def _log_tails(axis: Axis) -> tuple[FloatArray, FloatArray]:
     return log_expit(axis.held), -log_expit(-axis.held)
 
 
-def _best_on_a_bound(sample: Sample, low: FloatArray, high: FloatArray) -> tuple[float, ...]:
-    """The likelihood is concave, so if its peak is out of bounds the best fit has a slope of 0."""
-    found, finite = [], False
-    for column in (low, high):
-        if fit := fit_logistic([column], sample.weight, sample.event_weight):
-            level, slope = fit.coefficients.tolist()
-            finite = True
-            if slope * sample.scale.sign > 0:
-                height = log_likelihood(level + slope * column, sample.weight, sample.event_weight)
-                found.append(
-                    (height, (level, slope, 0.0) if column is low else (level, 0.0, slope))
-                )
-    if not finite:
+def _best_on_a_bound(
+    sample: Sample, low: FloatArray, columns: list[FloatArray]
+) -> tuple[float, float, float]:
+    """The likelihood is concave, so if its peak is out of bounds the best fit keeps one column."""
+    fits = [fit_logistic([column], sample.weight, sample.event_weight) for column in columns]
+    if not any(fits):
         raise no_optimum("beta", SEPARATED)
-    if not found:
+    rising = [
+        (column, *fit.coefficients.tolist())
+        for column, fit in zip(columns, fits, strict=True)
+        if fit and fit.coefficients[1] * sample.scale.sign > 0
+    ]
+    if not rising:
         raise wrong_direction(sample.scale, "beta finds no slope in that direction")
-    return max(found)[1]
+    if len(rising) > 1:
+        rising.sort(
+            key=lambda f: log_likelihood(f[1] + f[2] * f[0], sample.weight, sample.event_weight)
+        )
+    column, level, slope = rising[-1]
+    return (level, slope, 0.0) if column is low else (level, 0.0, slope)
 
 
 BETA = Method("beta", fit_beta, {"variant": Choice("abm", ("ab", "a"))}, takes_points=False)

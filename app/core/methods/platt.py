@@ -20,8 +20,10 @@ def platt_map(sample: Sample) -> tuple[Logistic, Line]:
     high, low = (events + 1) / (events + 2), 1 / (sample.total_weight - events + 2)
     z = axis.z()
     centre = centre_in_place(z)
-    targets = (high - low) * sample.event_weight
-    targets += low * sample.weight
+    # high·events + low·(weight − events), in one array.
+    targets = sample.event_weight * (high / low - 1)
+    targets += sample.weight
+    targets *= low
     fit = fit_logistic([z], sample.weight, targets)
     if fit is None:
         raise no_optimum("platt", "the scores are too close together, or a few lie too far out")

@@ -19,8 +19,9 @@ def fit_scaling_binning(sample: Sample, *, bins: int) -> Fit:
     # The curve keeps the scores' order, so bins of its output are bins of the scores.
     starts = equal_mass_starts(sample.weight, bins)
     levels = np.add.reduceat(fitted, starts) / np.add.reduceat(sample.weight, starts)
-    if line.is_monotone(sample.scale.sign):
-        levels = np.maximum.accumulate(levels)  # rounding alone can put equal means out of order
+    # Rounding alone can put equal means out of order.
+    in_order = np.maximum if line.is_monotone(sample.scale.sign) else np.minimum
+    levels = in_order.accumulate(levels)
     sentences = (
         slope_sentence(line.slope, sample.scale),
         f"That curve is then averaged within {len(starts):,} bins of equal mass.",

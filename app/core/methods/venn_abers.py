@@ -4,6 +4,7 @@ p0 and p1 are the isotonic fits at a score after adding a non-event, or an event
 """
 
 from collections.abc import Sequence
+from operator import itemgetter
 
 import numpy as np
 
@@ -24,7 +25,7 @@ def fit_ivap(sample: Sample) -> Fit:
 def fit_cvap(sample: Sample, *, folds: int, seed: int) -> Fit:
     """One predictor for each fold, fitted on the other folds."""
     used, notes = usable_folds(sample, folds)
-    pairs = [_bounds(others) for others, _ in split(sample, used, seed)]
+    pairs = list(map(_bounds, map(itemgetter(0), split(sample, used, seed))))  # one fold in memory
     return _merged(sample, pairs, {"folds": used}, notes)
 
 

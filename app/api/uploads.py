@@ -35,16 +35,16 @@ async def read_upload(request: Request, model: type[Options]) -> tuple[File, Opt
     media_type = request.headers.get("content-type", "")
     fields = list(request.query_params.multi_items())
     if not media_type.lower().startswith("multipart/form-data"):
-        return File(await request.body(), media_type), _options(model, fields)
+        return File(await request.body(), media_type), file_options(model, fields)
     async with request.form(max_files=1) as form:
         parts = [part for _, part in form.multi_items() if isinstance(part, UploadFile)]
         if not parts:
             raise InvalidInput("The form has no file. Attach one, as curl -F file=@book.csv does.")
         fields += [(name, text) for name, text in form.multi_items() if isinstance(text, str)]
-        return File(await parts[0].read(), parts[0].content_type or ""), _options(model, fields)
+        return File(await parts[0].read(), parts[0].content_type or ""), file_options(model, fields)
 
 
-def _options(model: type[Options], fields: list[tuple[str, str]]) -> Options:
+def file_options(model: type[Options], fields: list[tuple[str, str]]) -> Options:
     given: dict[str, list[str]] = {}
     for name, text in fields:
         given.setdefault(name, []).append(text)

@@ -89,9 +89,13 @@ class Drift(Answer):
 class Verdict(Answer):
     model_id: str
     version: int = Field(description="The live version, which the advice is for.")
+    tested_periods: int = Field(description="The periods that test the live calibrator.")
     alarm: bool = Field(description="An alarm has fired since the last fit. It stays.")
     state: State = Field(description="`open` from an alarm until an offset has answered it.")
     recommendation: Recommendation
+    awaiting: int | None = Field(
+        description="A pending or scheduled version that will answer the open alarm."
+    )
 
 
 class Monitor(Verdict):

@@ -65,6 +65,7 @@ def monitor(context: Context, model_id: str, query: MonitorQuery) -> Monitor:
 @dataclass(frozen=True)
 class _Watch:
     live: StoredVersion
+    waiting: StoredVersion | None
     cohorts: list[StoredCohort]
     correlation: float | None
     horizon: int | None
@@ -75,11 +76,14 @@ class _Watch:
         with context.database.read() as connection:
             standing = standing_of(connection, model_id, query.as_of)
             live = load(connection, model_id, live_number(model_id, standing))
+            waiting = None
+            if standing.waiting:
+                waiting = load(connection, model_id, standing.waiting[-1].version)
             cohorts = recorded_cohorts(connection, model_id, query.as_of)
         correlation = query.asset_correlation
         if correlation is None:
             correlation = standing.policy.asset_correlation
-        return cls(live, cohorts, correlation, horizon_of(standing.policy, cohorts))
+        return cls(live, waiting, cohorts, correlation, horizon_of(standing.policy, cohorts))
 
     @cached_property
     def own(self) -> list[StoredCohort]:
@@ -112,14 +116,27 @@ class _Watch:
         return bool(self.review.drifts) and not self.review.drifts[-1].diagnosis.is_answered
 
     @property
+    def awaiting(self) -> int | None:
+        """A version on its way that makes the correction, so that it is not asked for again."""
+        waiting = self.waiting
+        if waiting is None or self.review.recommendation == "none":
+            return None
+        if waiting.record.fitted_in != self.live.record.fitted_in:
+            return waiting.number
+        then = _review(self.watched, waiting.pipeline.offset, self.assumptions)
+        return waiting.number if then.recommendation == "none" else None
+
+    @property
     def verdict(self) -> Verdict:
-        alarm = bool(self.review.drifts)
+        alarm, awaiting = bool(self.review.drifts), self.awaiting
         return Verdict(
             model_id=self.live.record.model_id,
             version=self.live.number,
+            tested_periods=len(self.own),
             alarm=alarm,
             state="open" if self.is_open else "answered" if alarm else "quiet",
-            recommendation=self.review.recommendation,
+            recommendation="none" if awaiting else self.review.recommendation,
+            awaiting=awaiting,
         )
 
     def current_e_value(self) -> float | None:

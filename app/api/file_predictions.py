@@ -35,12 +35,12 @@ async def answer_file(request: Request, context: Context) -> Response:
     serving: Serving = request.app.state.serving
     version, stale = await serving.version(context.caller, options)
     limits = Limits.of(context.settings)
-    scored, extrapolated = await asyncio.to_thread(
-        predict_file, version.pipeline, file, options, limits
-    )
+    scored = await asyncio.to_thread(predict_file, version.pipeline, file, options, limits)
+    served = scored.probabilities
+    request.app.state.tally.served(options.model_id, len(served), float(served.sum()))
     headers = {
         "Calibrant-Version": str(version.number),
-        "Calibrant-Extrapolated": str(extrapolated),
+        "Calibrant-Extrapolated": str(scored.extrapolated),
         "Calibrant-Stale": "true" if stale else "false",
     }
-    return Response(scored.content, media_type=scored.media_type, headers=headers)
+    return Response(scored.file.content, media_type=scored.file.media_type, headers=headers)

@@ -8,8 +8,7 @@ from pydantic import ValidationError
 from starlette.datastructures import UploadFile
 
 from app.errors import InvalidInput
-from app.ingest.formats import MEDIA_TYPES
-from app.ingest.table import File
+from app.ingest.table import MEDIA_TYPES, File
 from app.schemas.files import FileOptions
 
 Options = TypeVar("Options", bound=FileOptions)

@@ -1,7 +1,7 @@
 """Parquet and Arrow, whose columns have types and go back out in the same types."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 
@@ -11,14 +11,22 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from app.core.arrays import IntArray
+from app.core.rows import Labels
 from app.errors import InvalidInput, quoted
 from app.ingest.isolation import isolated
-from app.ingest.table import Batch, File, Limits, Table, check_width, damaged
+from app.ingest.table import (
+    ARROW_FILE,
+    ARROW_STREAM,
+    PARQUET,
+    Added,
+    Batch,
+    File,
+    Limits,
+    Table,
+    check_width,
+    damaged,
+)
 from app.schemas.files import Layout
-
-PARQUET = "application/vnd.apache.parquet"
-ARROW_STREAM = "application/vnd.apache.arrow.stream"
-ARROW_FILE = "application/vnd.apache.arrow.file"
 
 _BATCH_ROWS = 2**20
 # Arrow's two codecs, Zstandard and LZ4, start every compressed buffer with these bytes.
@@ -42,15 +50,18 @@ class Columnar(Table):
             columns = list(map(_series, part.column_names, part.columns))
             yield Batch(np.arange(start + 1, start + 1 + part.num_rows), columns)
 
-    def extended(
-        self, added: Mapping[str, pl.Series], numbers: IntArray, decimal: str | None
-    ) -> File:
+    def extended(self, added: Added, numbers: IntArray, decimal: str | None) -> File:
         table = self._columns(range(len(self.layout.headers)))
         with _reading(self.layout.format.title(), self._limits):
             if len(numbers) < table.num_rows:
                 table = table.take(numbers - 1)
             for name, cells in added.items():
-                table = table.append_column(name, cells.to_arrow())
+                column = (
+                    pa.array(cells.names).take(cells.codes)
+                    if isinstance(cells, Labels)
+                    else pa.array(cells)
+                )
+                table = table.append_column(name, column)
             return self._write(table)
 
 

@@ -1,14 +1,11 @@
 """Telling a file's format."""
 
 from app.errors import InvalidInput
-from app.ingest.columnar import ARROW_FILE, ARROW_STREAM, PARQUET, Arrow, Parquet
+from app.ingest.columnar import Arrow, Parquet
 from app.ingest.delimited import Delimited
-from app.ingest.table import File, Limits, Table, damaged
+from app.ingest.table import ARROW_FILE, ARROW_STREAM, PARQUET, XLSX, File, Limits, Table, damaged
 from app.ingest.workbook import Sheet
 from app.schemas.files import FileOptions
-
-XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
-MEDIA_TYPES = ("text/csv", XLSX, PARQUET, ARROW_STREAM, ARROW_FILE)
 
 _BINARY = {XLSX: "an xlsx workbook", PARQUET: "Parquet", ARROW_STREAM: "Arrow", ARROW_FILE: "Arrow"}
 _UNSUPPORTED = {

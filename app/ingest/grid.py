@@ -2,14 +2,15 @@
 
 import io
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
 
-from app.core.arrays import IntArray
+from app.core.arrays import FloatArray, IntArray
+from app.core.rows import Labels
 from app.errors import InvalidInput
-from app.ingest.table import Batch, File, Table
+from app.ingest.table import Added, Batch, File, Table
 from app.schemas.files import FileOptions
 
 _TOTAL = (
@@ -41,9 +42,7 @@ class Grid(Table):
         if last and last[0] not in self.options.skip_rows:
             _refuse_totals(*last)
 
-    def extended(
-        self, added: Mapping[str, pl.Series], numbers: IntArray, decimal: str | None
-    ) -> File:
+    def extended(self, added: Added, numbers: IntArray, decimal: str | None) -> File:
         separator = self.layout.separator or ","
         if decimal == "," and len(self.layout.headers) == 1:
             separator = ";"
@@ -84,10 +83,12 @@ def _refuse_totals(number: int, last_two: pl.DataFrame) -> None:
         )
 
 
-def _in_notation(cells: pl.Series, decimal: str | None) -> pl.Series:
-    if decimal == "," and cells.dtype.is_float():
-        return cells.cast(pl.String).str.replace(".", ",", literal=True)
-    return cells
+def _in_notation(cells: FloatArray | Labels, decimal: str | None) -> pl.Series:
+    if isinstance(cells, Labels):
+        return pl.Series(cells.names).gather(cells.codes)
+    if decimal == ",":
+        return pl.Series(cells).cast(pl.String).str.replace(".", ",", literal=True)
+    return pl.Series(cells)
 
 
 def _encoded(utf8: bytes, encoding: str) -> File:

@@ -3,16 +3,25 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-import polars as pl
-
-from app.core.arrays import IntArray
+from app.core.arrays import FloatArray, IntArray
+from app.core.rows import Labels
 from app.errors import InvalidInput, TooLarge
 from app.schemas.files import Layout
 from app.settings import Settings
 
+if TYPE_CHECKING:
+    import polars as pl
+
 MAX_COLUMNS = 2000
+XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+PARQUET = "application/vnd.apache.parquet"
+ARROW_STREAM = "application/vnd.apache.arrow.stream"
+ARROW_FILE = "application/vnd.apache.arrow.file"
+MEDIA_TYPES = ("text/csv", XLSX, PARQUET, ARROW_STREAM, ARROW_FILE)
+
+Added = Mapping[str, FloatArray | Labels]
 
 
 @dataclass(frozen=True)
@@ -54,7 +63,7 @@ class Batch:
     """Some rows of the columns that were asked for, and each row's number in the file."""
 
     numbers: IntArray
-    columns: Sequence[pl.Series]
+    columns: Sequence["pl.Series"]
     blank_rows: int = 0
 
 
@@ -66,9 +75,7 @@ class Table(ABC):
         """The columns at these positions among the headers, without blank rows."""
 
     @abstractmethod
-    def extended(
-        self, added: Mapping[str, pl.Series], numbers: IntArray, decimal: str | None
-    ) -> File:
+    def extended(self, added: Added, numbers: IntArray, decimal: str | None) -> File:
         """The rows with these numbers as they came, with columns added at the right."""
 
 

@@ -1,7 +1,6 @@
 """Uploading a file once, to use it wherever data is taken."""
 
 from app.core.rows import Labels
-from app.ingest.reading import outline, read_file
 from app.ingest.table import File, Limits
 from app.schemas.files import Dataset, DatasetOptions, Names, Outline, UploadedDataset
 from app.services.context import Context, Permission
@@ -13,6 +12,8 @@ _NAMES_SHOWN = 100
 
 def upload(context: Context, file: File, options: DatasetOptions) -> tuple[UploadedDataset, bool]:
     """Store the columns that have a role; also say whether they are new."""
+    from app.ingest.reading import read_file  # slow to import, and only workers need it
+
     context.caller.require(Permission.CHANGE)
     reading = read_file(file, options, Limits.of(context.settings))
     data = datasets.Dataset(reading.rows)
@@ -23,6 +24,8 @@ def upload(context: Context, file: File, options: DatasetOptions) -> tuple[Uploa
 
 
 def outline_file(context: Context, file: File, options: DatasetOptions) -> Outline:
+    from app.ingest.reading import outline
+
     context.caller.require(Permission.READ)
     return outline(file, options, Limits.of(context.settings))
 

@@ -33,7 +33,7 @@ def score(sqlite_api):
 
 def scored(pipeline, content, **options):
     request = FilePrediction(model_id="retail", **options)
-    return predict_file(pipeline, File(content), request, LIMITS)[0].content
+    return predict_file(pipeline, File(content), request, LIMITS).file.content
 
 
 def test_a_csv_gets_the_probabilities_of_json_and_keeps_its_other_cells(sqlite_api):

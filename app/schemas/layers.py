@@ -26,7 +26,9 @@ class Build(Request):
         Annotated[int, Field(ge=2, le=50)]
         | Annotated[list[Name], Field(min_length=2, max_length=50)]
     ) = Field(description="How many, or their names, best first.")
-    min_obligors: int = Field(1, ge=1, le=10**15, description="In every grade.")
+    min_obligors: int | None = Field(
+        None, ge=1, le=10**15, description="In every grade; by default, 1% of all."
+    )
     min_defaults: int = Field(0, ge=0, le=10**15, description="In every grade.")
     max_share: float = Field(1, gt=0, le=1, description="Of all obligors, in any grade.")
     rising: bool = Field(True, description="Each grade's default rate exceeds the one before.")

@@ -98,7 +98,8 @@ def _built(build: Build, book: Book, pipeline: Pipeline) -> tuple[Grade, ...]:
             field="outcomes",
         )
     sample = book.sample_of(book.probabilities(pipeline))
-    limits = Constraints(build.min_obligors, build.min_defaults, build.max_share, build.rising)
+    least = build.min_obligors or max(sample.observations // 100, 1)
+    limits = Constraints(least, build.min_defaults, build.max_share, build.rising)
     edges = design_edges(sample, len(build.names), limits, build.target_shares)
     return tuple(map(Grade, build.names, edges))
 

@@ -52,8 +52,10 @@ def advice_in_words(monitor: Monitor, live: StoredVersion) -> Iterator[str]:
         yield from _open_alarm(monitor, since, live)
         yield from _segments_apart(since)
     if len(watched) < len(monitor.periods):
-        left_out = [period.period for period in monitor.periods if not period.monitored]
-        yield f"Left out, as rated by another fit or used in this one: {listed(left_out, 6)}."
+        yield (
+            f"{len(watched)} of the {len(monitor.periods)} periods count. The others were rated "
+            "by another fit, or used in this one."
+        )
 
 
 def assumptions_in_words(monitor: Monitor) -> Iterator[str]:
@@ -93,9 +95,11 @@ def _open_alarm(monitor: Monitor, since: list[Period], live: StoredVersion) -> I
         slope = f"The slope is {drift.slope:.2f} (95% interval {low:.2f} to {high:.2f})."
     match monitor.recommendation:
         case "refit":
-            yield f"Refit: no offset can repair the shape of the PDs. {slope}"
+            yield f"Refit on recent outcomes: no offset can repair the shape of the PDs. {slope}"
         case "offset":
-            yield f"Offset by {level}: the level is off, and nothing shows the shape to be. {slope}"
+            yield f"Offset by {level}: the level is off, but the shape holds. {slope}"
+        case "none" if monitor.awaiting:
+            yield f"Version {monitor.awaiting} is waiting to go live, and will answer the alarm."
         case "none":
             yield f"Leave it for now. On the whole, the live PDs are off by only {level}."
     defaults = sum(period.defaults for period in since)

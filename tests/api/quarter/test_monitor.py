@@ -1,0 +1,197 @@
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+from sqlalchemy import event
+
+from app.ledger.verifier import verify
+from app.schemas.monitor import MonitorQuery
+from app.services.monitor import monitor
+from app.services.replay import replayed
+from tests.api.quarter.support import SCALE, cohort, plain_model, set_policy, with_defaults
+
+WORSENING = {"2022": (0, 6, 15), "2023": (4, 9, 19), "2024": (5, 10, 18)}
+
+
+def report(api, model, years):
+    for period, defaults in years.items():
+        api.do("/outcomes", model_id=model, period=period, **with_defaults(*defaults))
+    return api.read(f"/monitor/{model}")
+
+
+def drifting(api, model, labels, **truth):
+    for label in labels:
+        api.do("/outcomes", model_id=model, period=label, **cohort(list(label.encode()), **truth))
+    return api.read(f"/monitor/{model}")
+
+
+def test_a_model_without_outcomes_has_nothing_to_show(sqlite_api):
+    answer = report(sqlite_api, plain_model(sqlite_api), {})
+    assert (answer["periods"], answer["alarm"], answer["recommendation"]) == ([], False, "none")
+    assert (answer["e_value"], answer["p_value"]) == (None, None)
+
+
+def test_a_periods_statistics_are_the_supervisory_ones(api):
+    development = {"scores": [0.004, 0.015, 0.05], "counts": [400, 350, 250]}
+    model = plain_model(api, graded=True, **development)
+    set_policy(api, model, asset_correlation=0.12)
+    (period,) = report(api, model, {"2024": (0, 6, 15)})["periods"]
+    found = {
+        "level": period["level"]["value"],
+        "error": period["level"]["standard_error"],
+        "jeffreys": period["grades"][2]["jeffreys_p"],
+        "correlated": period["grades"][2]["correlated_p"],
+        "portfolio": period["portfolio"]["binomial_p"],
+        "auc": period["auc"]["value"],
+        "auc_error": period["auc"]["standard_error"],
+        "herfindahl": period["concentration"]["herfindahl"],
+        "psi": period["psi"]["value"],
+    }
+    expected = [
+        0.251037,
+        0.223198,
+        0.059292,
+        0.223119,
+        0.159685,
+        0.835619,
+        0.025868,
+        0.119267,
+        0.041179,
+    ]
+    assert found == pytest.approx(dict(zip(found, expected, strict=True)), abs=1e-6)
+
+
+def test_the_auc_is_tested_against_the_development_samples(sqlite_api):
+    model = plain_model(sqlite_api, graded=True, **with_defaults(0, 6, 15))
+    (period,) = report(sqlite_api, model, {"2024": (15, 9, 8)})["periods"]
+    assert period["auc"]["initial"] == pytest.approx(0.835619, abs=1e-6)
+    assert period["auc"]["p_value"] < 1e-6
+
+
+def test_a_period_without_defaults_has_reasons_in_place_of_numbers(sqlite_api):
+    (period,) = report(sqlite_api, plain_model(sqlite_api), {"2024": (0, 0, 0)})["periods"]
+    for name in ("level", "slope", "auc"):
+        assert (period[name]["value"], bool(period[name]["reason"])) == (None, True)
+
+
+def test_the_order_of_arrival_does_not_matter(api):
+    answer = report(api, plain_model(api), dict(reversed(WORSENING.items())))
+    evidence = [period["e_value"] for period in answer["periods"]]
+    assert evidence == pytest.approx([0.905511, 16.303288, 5162.74], rel=1e-6)
+    assert (answer["alarm"], answer["recommendation"]) == (True, "offset")
+    assert answer["p_value"] == pytest.approx(1 / 5162.74, rel=1e-6)
+    # The misses are 0.45, 1.55 and 1.65 points: mean 1.2167, standard deviation 0.66583.
+    assert answer["normal_test"]["z"] == pytest.approx(3.16496, abs=1e-5)
+
+
+def test_an_alarm_says_what_it_assumes_and_a_declared_correlation_is_respected(sqlite_api):
+    model = plain_model(sqlite_api)
+    answer = report(sqlite_api, model, WORSENING)
+    assert "point-in-time" in " ".join(answer["reasons"])
+    set_policy(sqlite_api, model, asset_correlation=answer["quieting_correlation"])
+    answer = report(sqlite_api, model, {})
+    assert (answer["alarm"], answer["recommendation"]) == (False, "none")
+    assert "through-the-cycle" in " ".join(answer["reasons"])
+    assert sqlite_api.read(f"/monitor/{model}", asset_correlation=0)["alarm"]
+
+
+def test_the_advised_request_works_once_and_answers_the_alarm(api):
+    model = plain_model(api)
+    request = drifting(api, model, ["2023", "2024"], shift=0.5)["request"]
+    assert request["delta"] == pytest.approx(0.5, abs=0.1)
+    assert api.read(f"/models/{model}")["versions"] == 1
+    api.do("/offset", **request)
+    answer = drifting(api, model, ["2025"], shift=0.5)
+    assert (answer["alarm"], answer["state"], answer["recommendation"]) == (
+        True,
+        "answered",
+        "none",
+    )
+    assert [period["monitored"] for period in answer["periods"]] == [True] * 3
+    assert api.ask("/offset", **request).status_code == 409
+
+
+def test_an_offset_that_is_on_its_way_is_not_asked_for_again(sqlite_api):
+    model = plain_model(sqlite_api)
+    request = report(sqlite_api, model, WORSENING)["request"]
+    tomorrow = (datetime.now(UTC) + timedelta(days=1)).isoformat()
+    sqlite_api.do("/offset", effective_from=tomorrow, **request)
+    answer = report(sqlite_api, model, {})
+    assert (answer["state"], answer["recommendation"], answer["awaiting"]) == ("open", "none", 2)
+
+
+def test_a_margin_is_not_taken_for_an_error_of_level(sqlite_api):
+    model = plain_model(sqlite_api, graded=True)
+    sqlite_api.do("/conservatism", model_id=model, margins=[{"kind": "relative", "value": 1}])
+    answer = drifting(sqlite_api, model, ["2022", "2023", "2024"])
+    period = answer["periods"][0]
+    assert answer["recommendation"] == "none"
+    assert period["portfolio"]["pd"] == pytest.approx(
+        2 * period["best_estimate_portfolio"]["pd"], rel=0.01
+    )
+
+
+def test_a_wrong_shape_calls_for_a_refit_which_starts_a_new_monitor(sqlite_api):
+    model = plain_model(sqlite_api)
+    answer = drifting(sqlite_api, model, ["2022", "2023", "2024"], slope=0.5)
+    assert (answer["recommendation"], answer["request"]) == ("refit", None)
+    sqlite_api.do("/fit", model_id=model, **cohort(9, slope=0.5))
+    answer = drifting(sqlite_api, model, ["2025"], slope=0.5)
+    assert (answer["alarm"], answer["recommendation"]) == (False, "none")
+    assert [period["monitored"] for period in answer["periods"]] == [False, False, False, True]
+
+
+def test_overlapping_quarters_do_not_count_one_bad_year_several_times(sqlite_api):
+    model = plain_model(sqlite_api)
+    quarters = {"2024Q1": (3, 8, 18), "2024Q2": (3, 9, 17), "2024Q3": (4, 8, 17)}
+    assert report(sqlite_api, model, quarters)["alarm"]
+    set_policy(sqlite_api, model, horizon_months=12)
+    answer = report(sqlite_api, model, {})
+    assert (answer["alarm"], answer["assumptions"]["threshold"]) == (False, 80)
+    assert answer["normal_test"]["periods"] == 1
+
+
+@pytest.mark.parametrize("order", [("2023", "2024"), ("2024", "2023")])
+def test_obligors_are_followed_between_periods_whichever_arrives_first(sqlite_api, order):
+    model = plain_model(sqlite_api, graded=True)
+    cohorts = {
+        "2023": {
+            "ids": list("abcd"),
+            "scores": [0.004, 0.004, 0.05, 0.05],
+            "outcomes": [0, 0, 1, 0],
+        },
+        "2024": {"ids": list("bae"), "scores": [0.05, 0.004, 0.02], "outcomes": [0, 0, 0]},
+    }
+    for period in order:
+        sqlite_api.do("/outcomes", model_id=model, period=period, **cohorts[period])
+    first, second = (period["migration"] for period in report(sqlite_api, model, {})["periods"])
+    assert first["counts"] is None
+    assert second["counts"] == [[1, 0, 1, 0, 0], [0, 0, 0, 0, 0], [0, 0, 0, 1, 1]]
+    assert second["downgrade_bandwidth"] == 1
+
+
+def test_the_monitor_reads_no_rows(server):
+    model = plain_model(server.api, graded=True)
+    drifting(server.api, model, ["2023", "2024"])
+    statements = []
+    with server.context.database.read() as connection:
+        event.listen(
+            connection.engine, "before_cursor_execute", lambda *call: statements.append(call[2])
+        )
+    assert len(monitor(server.context, model, MonitorQuery()).periods) == 2
+    assert statements
+    assert not [statement for statement in statements if "blobs" in statement]
+
+
+def test_an_auditor_can_verify_and_replay_a_whole_quarter(server):
+    api, data = server.api, cohort(1)
+    data |= {"segments": np.where(data["scores"] > 0.05, "cards", "loans").tolist()}
+    data |= {"defaulted": (np.arange(4000) < 40).astype(int)}
+    model = api.fit(method="qmm", options={"target_mean": 0.04}, by_segment=True, **data)
+    api.do("/masterscale", model_id=model, grades=SCALE)
+    api.do("/conservatism", model_id=model, floor=0.001)
+    api.do("/outcomes", model_id=model, period="2024", **data)
+    api.do("/offset", model_id=model, from_outcomes=True, **data)
+    export, blobs = api.get(f"/audit/{model}/export?data=true").content, {}
+    history = verify(export.splitlines(keepends=True), [server.context.keyring.public_key], blobs)
+    assert "all 1 fits; all 1 offsets" in replayed(history, blobs)

@@ -1,0 +1,94 @@
+"""Fitting: compare the methods on an upload, then store the fit. Both steps run as jobs."""
+
+from datetime import time
+
+from fastapi import Request, Response
+from pydantic import TypeAdapter, ValidationError
+
+from app.api.console.decisions import to_version
+from app.api.console.forms import Form, FormDep
+from app.api.console.jobs import JobRoute, work_done
+from app.api.console.routing import HEAVY_CHANGE, new_router, page
+from app.api.routing import ContextDep
+from app.core.methods import METHODS
+from app.errors import Conflict, InvalidInput
+from app.schemas.common import DatasetId, ModelId
+from app.schemas.fitting import FitRequest, SelectRequest
+from app.schemas.versions import Version
+from app.services import datasets, fitting, pages
+from app.services.context import Context
+
+router = new_router(JobRoute)
+
+FIT = "/console/fit"
+# Quasi-moment matching needs options, which only the API takes.
+_OFFERED = [name for name in METHODS if name != "qmm"]
+_MODEL_ID = TypeAdapter[str](ModelId)
+
+
+@router.get(FIT, **HEAVY_CHANGE)
+def fit_form(
+    request: Request, context: ContextDep, dataset: DatasetId, model: ModelId | None = None
+) -> Response:
+    form = Form({"dataset": dataset, "model": model or ""})
+    return page(request, "fit", **_shown(context, form), preview=None)
+
+
+@router.post(FIT, **HEAVY_CHANGE)
+def fit(request: Request, form: FormDep, context: ContextDep) -> Response:
+    step, preview = form.text("step"), None
+    if method := form.text("instead"):
+        form.values["method"] = method
+    if step == "submit":
+        with form.keeping_errors():
+            terms = {
+                "reason": form.reason(),
+                "effective_from": form.instant("effective_from", time.min),
+                "expected_version": form.whole("expected_version"),
+            }
+            return to_version(request, _fitted(form.once(context), form, terms))
+    if step != "edit":
+        with form.keeping_errors():
+            preview = _fitted(context, form, {"dry_run": True})
+            if not form.text("model") and preview.version > 1:
+                preview = None
+                raise Conflict(
+                    "A model of this name exists. Choose another name, or open it and refit it.",
+                    field="model_id",
+                )
+    return work_done(request, "fit_part", **_shown(context, form), preview=preview)
+
+
+def _shown(context: Context, form: Form) -> dict[str, object]:
+    model_id = form.text("model")
+    return {
+        "form": form,
+        "model": pages.open_model(context, _checked(model_id)) if model_id else None,
+        "data": datasets.show_dataset(context, form.required("dataset")),
+        "methods": _OFFERED,
+    }
+
+
+def _fitted(context: Context, form: Form, terms: dict[str, object]) -> Version:
+    fields = terms | {
+        "model_id": _checked(form.text("model") or form.text("model_id")),
+        "dataset": form.required("dataset"),
+        "score_type": form.required("score_type", "Say what the scores are."),
+        "higher_is": form.required("higher_is", "Say which way the scores run."),
+        "anchor": form.text("anchor"),
+        "by_segment": form.is_ticked("by_segment"),
+    }
+    if method := form.text("method"):
+        return fitting.fit(context, FitRequest.model_validate(fields | {"method": method})).version
+    return fitting.select(context, SelectRequest.model_validate(fields)).version
+
+
+def _checked(model_id: str | None) -> str:
+    try:
+        return _MODEL_ID.validate_python(model_id)
+    except ValidationError:
+        raise InvalidInput(
+            "Use up to 128 letters, digits, points, hyphens or underscores, starting with a "
+            "letter or digit.",
+            field="model_id",
+        ) from None

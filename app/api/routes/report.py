@@ -1,0 +1,26 @@
+"""The validation report."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import HTMLResponse
+
+from app.api.console.routing import SessionRoute
+from app.api.routing import ContextDep, rules
+from app.render.pages.report import content_policy
+from app.schemas.common import ModelId
+from app.schemas.report import ReportQuery
+from app.services import report
+from app.services.context import Permission
+
+# A link to a report opens in a browser that is signed in to the console.
+router = APIRouter(route_class=SessionRoute, tags=["Evidence"])
+
+
+@router.get("/report/{model_id}", response_class=HTMLResponse, **rules(Permission.READ, heavy=True))
+def validation_report(
+    model_id: ModelId, query: Annotated[ReportQuery, Query()], context: ContextDep
+) -> Response:
+    """One self-contained HTML file, which prints well: a verdict, then the evidence for it."""
+    headers = {"Content-Security-Policy": f"{content_policy()}; frame-ancestors 'none'"}
+    return HTMLResponse(report.write(context, model_id, query), headers=headers)

@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 from app.api import problems
 from app.api.background import lifespan
 from app.api.body_budget import BodyBudget
+from app.api.console.assembly import add_console
 from app.api.fast_lane import FastLane
 from app.api.observer import Observer
 from app.api.offload import Offloader
@@ -28,6 +29,7 @@ from app.api.routes import (
     models,
     predictions,
     quarter,
+    report,
 )
 from app.api.tally import Tally
 from app.errors import CalibrantError
@@ -42,6 +44,7 @@ ROUTERS = (
     predictions.router,
     quarter.router,
     evidence.router,
+    report.router,
     datasets.router,
     models.router,
     export.router,
@@ -78,6 +81,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.state.budget = budget = BodyBudget(settings.max_body_bytes)
     for router in ROUTERS:
         app.include_router(router)
+    add_console(app)
     app.add_middleware(FastLane, app.state.serving, tally, budget, settings)
     app.add_middleware(Observer, tally)
     complete_document(app)

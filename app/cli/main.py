@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from app.cli import keys, proof, serve
+from app.cli import demo, keys, proof, serve
 from app.errors import CalibrantError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ ON_THE_SERVER = "On the server's machine"
 
 app.command(rich_help_panel=ON_THE_SERVER)(serve.serve)
 app.command(rich_help_panel=ON_THE_SERVER)(serve.worker)
+app.command(rich_help_panel=ON_THE_SERVER)(demo.demo)
 app.add_typer(keys.keys, name="keys", rich_help_panel=ON_THE_SERVER)
 app.add_typer(proof.signing_key, name="signing-key", rich_help_panel=ON_THE_SERVER)
 app.command(rich_help_panel=ON_THE_SERVER)(proof.check)

@@ -1,7 +1,7 @@
 """A fitted calibrator, and how to get one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -21,6 +21,7 @@ MAX_MEMBERS = 100
 NOT_MONOTONE = (
     "The map is not monotone: it reverses the ranking of some scores, and cannot give cut-offs."
 )
+FLAT = "The map is flat: on this data the scores say nothing about risk, and all get one value."
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def fit_calibrator(
         score_range=sample.score_range,
         monotone=fit.map.is_monotone(sample.scale.sign),
         interpretation=fit.interpretation,
-        notes=_notes(sample, chosen, fit),
+        notes=fit.notes,
         bounds=fit.bounds,
     )
 
@@ -124,7 +125,7 @@ def fit_ensemble(
         except InvalidInput as refusal:
             detail = f"Member {quoted(name)}: {refusal.detail}"
             raise InvalidInput(detail, code=refusal.code, field=refusal.field) from refusal
-        notes += [f"Member {quoted(name)}: {note}" for note in _notes(sample, chosen, fits[-1])]
+        notes += [f"Member {quoted(name)}: {note}" for note in fits[-1].notes]
         ranges += sample.score_range
     shape = Ensemble(names, tuple(fit.map for fit in fits))
     return Calibrator(
@@ -155,15 +156,13 @@ def _checked_fit(sample: Sample, method: Method, options: Mapping[str, OptionVal
     if method.needs_outcomes or (sample.has_both_classes and len(sample) > 1):
         require_fit_for_calibration(sample)
     fit = method.fit(sample, **options)
-    sign = sample.scale.sign
-    if fit.map.is_monotone(-sign) and not fit.map.is_monotone(sign):
+    along, against = (fit.map.is_monotone(way * sample.scale.sign) for way in (1, -1))
+    if against and not along:
         raise wrong_direction(sample.scale, f"{method.name} fits a map that runs the other way")
-    return fit
-
-
-def _notes(sample: Sample, method: Method, fit: Fit) -> tuple[str, ...]:
-    notes = fit.notes + (sample_notes(sample) if method.needs_outcomes else ())
-    return notes if fit.map.is_monotone(sample.scale.sign) else (*notes, NOT_MONOTONE)
+    notes = sample_notes(sample) if method.needs_outcomes else ()
+    if along == against:
+        notes += (FLAT if along else NOT_MONOTONE,)
+    return replace(fit, notes=fit.notes + notes) if notes else fit
 
 
 def _member_names(rows: Rows) -> tuple[str, ...]:

@@ -25,7 +25,13 @@ DEFAULT_MENU = (
     "scaling_binning",
     "ivap",
 )
-MAX_CANDIDATES = 32
+MAX_CANDIDATES = 50
+
+# With few events, folds are too noisy to stop a flexible method from winning by luck, while one
+# standard error is so wide that the simplest wins where it is plainly worse. The default menu
+# guards against both; benchmarks/quality.py measures the effect.
+FEW_EVENTS = 100
+LEAST_EVENTS = {"beta": 15, "cir": 15, "ivap": 15, "histogram": FEW_EVENTS, "isotonic": FEW_EVENTS}
 
 
 @dataclass(frozen=True)
@@ -89,7 +95,16 @@ def select(
             progress((finished + done / len(trials)) / (folds + 1))
         del others, fold  # before the next pair is built beside them
     trials.sort(key=lambda trial: (trial.mean, trial.complexity))
-    winner, calibrator = _choose(trials)
+    standard_errors = 1.0
+    fewer, name = sample.rarer_class
+    if candidates is None and fewer < FEW_EVENTS:
+        _pass_over_flexible(trials, fewer, name)
+        standard_errors = 0.5
+        notes += (
+            f"With only {fewer} {name}, the most flexible methods were passed over, and a simpler "
+            "one had to be within half a standard error of the best.",
+        )
+    winner, calibrator = _choose(trials, standard_errors)
     standings = tuple(trial.standing(trial is winner) for trial in trials)
     return Selection(calibrator, criterion, standings, folds, notes)
 
@@ -146,7 +161,15 @@ class _Trial:
         )
 
 
-def _choose(ranked: Sequence[_Trial]) -> tuple[_Trial, Calibrator]:
+def _pass_over_flexible(trials: Sequence[_Trial], fewer: int, name: str) -> None:
+    eligible = [trial for trial in trials if not trial.passed_over]
+    needs = [LEAST_EVENTS.get(trial.candidate.method, 0) for trial in eligible]
+    for trial, least in zip(eligible, needs, strict=True):
+        if least > max(fewer, min(needs)):  # one at least must be left
+            trial.passed_over = f"It needs at least {least} {name}, unless named in candidates."
+
+
+def _choose(ranked: Sequence[_Trial], standard_errors: float) -> tuple[_Trial, Calibrator]:
     eligible = [(t, t.calibrator) for t in ranked if t.calibrator and not t.passed_over]
     if not eligible:
         reasons = " ".join(f"{quoted(t.candidate.name)}: {t.passed_over}" for t in ranked[:4])
@@ -156,17 +179,18 @@ def _choose(ranked: Sequence[_Trial]) -> tuple[_Trial, Calibrator]:
             field="candidates",
         )
     best = eligible[0][0]
-    close = [pair for pair in eligible if _within_one_standard_error(pair[0], best)]
+    close = [pair for pair in eligible if _is_close(pair[0], best, standard_errors)]
     winner, calibrator = min(close, key=lambda pair: pair[0].complexity)
     for trial, _ in eligible:
         if trial.mean < winner.mean:
-            trial.passed_over = "A simpler candidate is within one standard error of the best."
+            trial.passed_over = "A simpler candidate is about as good."
     return winner, calibrator
 
 
-def _within_one_standard_error(trial: _Trial, best: _Trial) -> bool:
+def _is_close(trial: _Trial, best: _Trial, standard_errors: float) -> bool:
     differences = np.subtract(trial.scores, best.scores)
-    return bool(differences.mean() <= differences.std(ddof=1) / math.sqrt(len(differences)) + 1e-14)
+    standard_error = differences.std(ddof=1) / math.sqrt(len(differences))
+    return bool(differences.mean() <= standard_errors * standard_error + 1e-14)
 
 
 def _checked_menu(sample: Sample, candidates: Sequence[Candidate] | None) -> Sequence[Candidate]:

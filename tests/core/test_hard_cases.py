@@ -271,3 +271,9 @@ def test_an_unknown_mistyped_or_oversized_option_is_refused_by_name(method, opti
 
 def test_an_unknown_method_is_refused_with_the_known_ones():
     assert "'platt'" in refusal(fitted, LADDER, "plat").detail
+
+
+def test_scores_that_say_nothing_give_a_flat_map_and_a_warning():
+    useless = {"scores": [0.2, 0.2, 0.8, 0.8], "outcomes": [0, 1, 0, 1]}
+
+    assert any("flat" in note for note in fitted(useless, "isotonic").calibrator.notes)

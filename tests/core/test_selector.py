@@ -5,6 +5,7 @@ from sklearn.metrics import log_loss
 
 from app.core.criteria import CRITERIA
 from app.core.folds import split
+from app.core.scale import Scale
 from app.core.selector import Candidate, select
 from tests.core.cases import SAFER_POINTS, drawn, fitted, near, refusal, sample_of, three_groups
 
@@ -152,3 +153,21 @@ def test_a_binned_criterion_is_refused_with_the_reason(criterion):
 )
 def test_a_bad_request_is_refused_naming_its_field(bad):
     assert refusal(select, sample_of(drawn()), **bad).field == next(iter(bad))
+
+
+def test_with_few_events_a_flexible_method_wins_only_if_it_was_named():
+    scores = np.arange(1, 401) / 401
+    sample = sample_of({"scores": scores, "outcomes": scores > 0.85})
+
+    by_default, named = select(sample), select(sample, menu("platt", "isotonic"))
+
+    assert "at least 100 events" in by_name(by_default)["isotonic"].passed_over
+    assert "only 60 events" in by_default.notes[0]
+    assert by_default.calibrator.method != "isotonic"
+    assert named.calibrator.method == "isotonic"
+
+
+def test_a_flexible_method_wins_with_few_events_where_nothing_else_fits():
+    data = {"scores": [-1000, 1, 2, 3, 4, 5, 6], "outcomes": [1, 0, 0, 0, 1, 1, 1]}
+
+    assert select(sample_of(data, Scale("points"))).calibrator.method in ("cir", "ivap")

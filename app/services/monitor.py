@@ -109,7 +109,7 @@ class _Watch:
 
     @cached_property
     def review(self) -> Review:
-        return _review(self.watched, self.live.pipeline.offset, self.assumptions)
+        return cached_review(self.watched, self.live.pipeline.offset, self.assumptions)
 
     @property
     def is_open(self) -> bool:
@@ -123,7 +123,7 @@ class _Watch:
             return None
         if waiting.record.fitted_in != self.live.record.fitted_in:
             return waiting.number
-        then = _review(self.watched, waiting.pipeline.offset, self.assumptions)
+        then = cached_review(self.watched, waiting.pipeline.offset, self.assumptions)
         return waiting.number if then.recommendation == "none" else None
 
     @property
@@ -187,7 +187,7 @@ def _tallies(watched: Watched) -> Sequence[Tally]:
 
 
 @lru_cache(maxsize=256)
-def _review(watched: Watched, live_delta: float, assumptions: Assumptions) -> Review:
+def cached_review(watched: Watched, live_delta: float, assumptions: Assumptions) -> Review:
     return review(_tallies(watched), live_delta, assumptions)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, log_ndtr, logsumexp, roots_hermitenorm
+from scipy.special import erfcx, expit, log_ndtr, logsumexp, roots_hermitenorm
 
 from app.core.arrays import FloatArray
 from app.core.logistic import fit_logistic
@@ -150,7 +150,7 @@ def _derivatives(
     probits: FloatArray, defaults: FloatArray, survivors: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
     """Each cell's log-likelihood by its probit: the first derivative, and minus the second."""
-    log_density = -(probits**2) / 2 - _LOG_ROOT_TWO_PI
-    up, down = np.exp(log_density - log_ndtr(probits)), np.exp(log_density - log_ndtr(-probits))
-    stiffness = defaults * up * (up + probits) + survivors * down * (down - probits)
-    return defaults * up - survivors * down, stiffness
+    up, down = (math.sqrt(2 / math.pi) / erfcx(x / math.sqrt(2)) for x in (-probits, probits))
+    # Each bend lies between 0 and 1, but far out in a tail it is lost to rounding.
+    bend_up, bend_down = (up * (up + probits)).clip(0, 1), (down * (down - probits)).clip(0, 1)
+    return defaults * up - survivors * down, defaults * bend_up + survivors * bend_down

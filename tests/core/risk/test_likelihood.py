@@ -41,3 +41,9 @@ def test_one_large_cohort_says_little_about_the_level_when_defaults_cluster():
     tallies = [drawn(np.random.default_rng(3), size=10_000)]
     assert estimate(tallies, 0, free_slope=False).standard_error < 0.1
     assert estimate(tallies, 0.12, free_slope=False).standard_error > 0.4
+
+
+def test_a_correlation_next_to_one_still_gives_finite_likelihoods():
+    tally = three_grades([5, 0, 200])
+    assert np.isfinite(log_likelihoods(tally, tally.logits[None], 1 - 1e-9)).all()
+    assert np.isfinite(estimate([tally], 1 - 1e-9, free_slope=False).intercept)

@@ -33,7 +33,7 @@ class PlotRequest(BacktestRequest):
     model_config = ConfigDict(json_schema_extra={"examples": [{**EXAMPLE_READ, "view": "logit"}]})
 
     view: Literal["probability", "logit"] | None = Field(
-        None, description="By default, `logit` where the mean is under 5% or over 95%."
+        None, description="By default, `logit` for a book mostly under 4% or over 96%."
     )
     width: int = Field(1200, ge=300, le=3000, description="Of a PNG, in pixels.")
     compare_with: Baseline = None

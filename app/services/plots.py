@@ -156,10 +156,9 @@ class Pictures:
             subjects.append(baseline_of(self.context, self.request, self._subject, baseline))
         return {subject.name: subject.sample for subject in subjects}
 
-    @property
+    @cached_property
     def _view(self) -> View:
-        sample = self._subject.sample
-        return self.request.view or view_for(sample.mean(sample.scores))
+        return self.request.view or view_for(diagrams.median(self._subject.sample))
 
     @property
     def _subtitle(self) -> str:

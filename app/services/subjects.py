@@ -7,8 +7,11 @@ from typing import Literal
 from scipy.special import expit
 
 from app.core.arrays import FloatArray
+from app.core.book import Book, excluded, performing
 from app.core.evidence.bootstrap import Forecast
 from app.core.evidence.overlap import shared_share
+from app.core.evidence.wording import counted
+from app.core.pipeline import Pipeline
 from app.core.rows import Rows, require
 from app.core.sample import Sample
 from app.errors import InvalidInput
@@ -22,13 +25,14 @@ from app.store.datasets import Dataset
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """`fitted_share` is how much of the rows the version was fitted on."""
+    """The performing rows. `fitted_share` is how much of them the version was fitted on."""
 
     rows: Rows
     probabilities: FloatArray
     version: StoredVersion | None = None
     fitted_share: float = 0.0
     best_estimate: bool = False
+    excluded: int = 0
 
     @cached_property
     def sample(self) -> Sample:
@@ -48,6 +52,8 @@ class Subject:
                 f"In-sample: {self.name.lower()} was fitted on {part}these rows, so they flatter "
                 "it. Judge it on rows that it has not seen."
             )
+        if self.excluded:
+            warnings.append(f"Left out as in default already: {counted(self.excluded, 'obligor')}.")
         conservative = version and (version.pipeline.margins or version.pipeline.floor is not None)
         if conservative and not self.best_estimate:
             warnings.append(
@@ -69,9 +75,10 @@ def subject_of(context: Context, request: Judged) -> Subject:
             raise InvalidInput("Without a model_id, send one score for each row.", field="scores")
         rule = "must be a probability from 0 to 1. For raw scores, name the model with model_id."
         require("scores", (rows.scores >= 0) & (rows.scores <= 1), rule)
-        return Subject(rows, rows.scores)
+        return Subject(left := performing(rows), left.scores, excluded=excluded(rows))
     version = find_version(context, request.read)
-    data = given_data(context, request) or _calibration_data(context, version)
+    calibration = version.record.calibration_data.dataset
+    data = given_data(context, request) or stored_data(context, calibration)
     return _through(context, version, data, request)
 
 
@@ -112,27 +119,16 @@ def fitted_share(context: Context, version: StoredVersion, data: Dataset) -> flo
     if data.stored_as == fitted_on.dataset:
         return 1.0
     fitted = stored_data(context, fitted_on.dataset).rows
-    return shared_share(Sample.of(data.rows, pipeline.scale), Sample.of(fitted, pipeline.scale))
+    return shared_share(Book(data.rows, pipeline.scale).sample, Book(fitted, pipeline.scale).sample)
 
 
 def _through(context: Context, version: StoredVersion, data: Dataset, request: Judged) -> Subject:
-    rows, pipeline = _with_outcomes(data), version.pipeline
-    predict = pipeline.best_estimate if request.best_estimate else pipeline.predict
-    probabilities = predict(rows.scores, rows.segments)
-    if request.dataset == version.record.calibration_data.dataset:
-        data = Dataset(rows, stored_as=request.dataset)  # any part of it is in-sample too
-    share = fitted_share(context, version, data)
-    return Subject(rows, probabilities, version, share, request.best_estimate)
-
-
-def _calibration_data(context: Context, version: StoredVersion) -> Dataset:
-    if version.pipeline.calibrator.members:
-        raise InvalidInput(
-            "An ensemble's calibration data has one member's score in each row, so it cannot go "
-            "through the whole ensemble. Send outcomes, and scores as rows × members.",
-            field="scores",
-        )
-    return stored_data(context, version.record.calibration_data.dataset)
+    book = Book(_with_outcomes(data), version.pipeline.scale)
+    layer = Pipeline.best_estimate if request.best_estimate else Pipeline.predict
+    probabilities = book.probabilities(version.pipeline, layer)
+    # Any part of the calibration data is in-sample, however it was filtered.
+    share = fitted_share(context, version, Dataset(book.rows, request.dataset or data.stored_as))
+    return Subject(book.rows, probabilities, version, share, request.best_estimate, book.excluded)
 
 
 def _with_outcomes(data: Dataset) -> Rows:

@@ -17,8 +17,8 @@ from app.core.evidence.recalibration import Polynomial, Recalibration
 from app.core.guardrails import finite_log_odds
 
 CONFIDENCES = (0.8, 0.95)
-_CELLS = 96
-_ANCHORS = 40
+_CELLS = 72
+_ANCHORS_PER_DEGREE = 22
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +74,7 @@ def belt(recalibration: Recalibration, grid: int = 100) -> Belt | None:
     below, above = envelope(
         Region(cells, weight, cells @ fit.coefficients, fit.covariance),
         np.array(limits),
-        anchors=design(_held(grid_over(sample, _ANCHORS), recalibration)),
+        anchors=design(_held(grid_over(sample, _ANCHORS_PER_DEGREE * fit.degree), recalibration)),
         at=design(logits),
     )
     fitted = design(logits) @ fit.coefficients

@@ -6,14 +6,16 @@ from typing import Literal, Self
 import numpy as np
 from scipy.special import ndtri
 
-from app.core.arrays import FloatArray, IntArray
+from app.core.arrays import BoolArray, FloatArray
 from app.core.evidence.cells import cell_means
 from app.core.evidence.grades import ChiSquared, hosmer_lemeshow
+from app.core.methods.bins import equal_mass_starts, mass_cuts, running_total
 from app.core.sample import Sample
 
 Strategy = Literal["mass", "width"]
 
 MOST_SWEPT_BINS = 100
+_SWEPT_AT_ONCE = 33
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +27,11 @@ class Bins:
 
     @classmethod
     def of(cls, sample: Sample, bins: int, strategy: Strategy = "mass") -> Self:
-        shares = np.arange(bins) / bins
         if strategy == "mass":
-            starts = _by_mass(sample.weight.cumsum(), sample.weight, shares)
+            starts = equal_mass_starts(sample.weight, bins)
         else:
-            starts = sample.scores.searchsorted(shares)
-        starts = np.unique(starts[starts < len(sample)])
+            starts = np.unique(sample.scores.searchsorted(np.arange(bins) / bins))
+            starts = starts[starts < len(sample)]
         return cls(sample.pooled(starts), cell_means(sample, starts, sample.scores))
 
     @property
@@ -73,22 +74,22 @@ def ece_sweep(sample: Sample) -> float:
 
     Roelofs, Cain, Shlens and Mozer (2022), AISTATS, arXiv:2012.08668.
     """
-    # Row b − 1 cuts the sample into b bins, and pads with empty ones.
-    sizes = np.arange(1, min(sample.observations, MOST_SWEPT_BINS) + 1)
-    shares = np.minimum(np.arange(len(sizes) + 1) / sizes[:, None], 2)
-    running = sample.weight.cumsum()
-    edges = _by_mass(running, sample.weight, shares)
-    weight, events = (
-        np.diff(np.where(edges > 0, column[edges - 1], 0))
-        for column in (running, sample.event_weight.cumsum())
-    )
+    weight, events = running_total(sample.weight), running_total(sample.event_weight)
+    most, bins = min(sample.observations, MOST_SWEPT_BINS), 1
+    # The order seldom survives long, so the sweep takes a few counts of bins at a time.
+    for first in range(2, most + 1, _SWEPT_AT_ONCE):
+        sizes = np.arange(first, min(first + _SWEPT_AT_ONCE, most + 1))
+        cuts = mass_cuts(weight, np.minimum(np.arange(sizes[-1] + 1) / sizes[:, None], 1.0))
+        in_order = _in_order(np.diff(weight[cuts]), np.diff(events[cuts]))
+        bins += int(np.logical_and.accumulate(in_order).sum())
+        if not in_order.all():
+            break
+    return Bins.of(sample, bins).ece()
+
+
+def _in_order(weight: FloatArray, events: FloatArray) -> BoolArray:
+    """For each row of bins, whether the rates of those that hold anything never fall."""
     filled = weight > 0
     rates = events / np.where(filled, weight, 1)
     falls = filled & (rates < np.maximum.accumulate(rates, axis=1) * (1 - 1e-9))
-    in_order = np.logical_and.accumulate(~falls.any(axis=1))
-    return Bins.of(sample, int(in_order.sum())).ece()
-
-
-def _by_mass(running: FloatArray, weight: FloatArray, shares: FloatArray) -> IntArray:
-    """The first group whose middle lies at or past each share of the weight."""
-    return (running - weight / 2).searchsorted(shares * float(running[-1]) * (1 - 1e-12))
+    return np.asarray(~falls.any(axis=1))

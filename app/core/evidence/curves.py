@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 from scipy.optimize import isotonic_regression
 from scipy.special import expit, logit
 
@@ -15,6 +14,7 @@ from app.core.evidence.loess import loess
 from app.core.guardrails import finite_log_odds
 from app.core.logistic import fit_logistic
 from app.core.methods.isotonic import isotonic_blocks
+from app.core.methods.spline import NaturalBasis
 from app.core.sample import Sample
 
 MOST_RUG_MARKS = 1000
@@ -88,16 +88,15 @@ def spline_curve(sample: Sample, grid: int) -> Curve | None:
     rarer = cells.event_weight if cells.event_rate < 0.5 else cells.weight - cells.event_weight
     support = min(cells.events, cells.observations - cells.events)
     for size in range(min(2 + support // 25, 5), 1, -1):
-        knots = np.unique(quantiles(logits, rarer, np.linspace(0.05, 0.95, size)))
+        knots = np.unique(quantiles(logits, rarer, np.linspace(0.05, 0.95, size)).round(6))
         knots = knots if len(knots) > 2 else logits[[0, -1]]
         if knots[0] == knots[-1]:
             return None
-        basis = list(_natural_basis(knots, logits).T)
-        if fit := fit_logistic(basis, cells.weight, cells.event_weight, intercept=False):
+        basis = NaturalBasis.of(knots)
+        columns = list(basis.at(logits))
+        if fit := fit_logistic(columns, cells.weight, cells.event_weight, intercept=False):
             at = logit(predicted).clip(logits[0], logits[-1])
-            return Curve(
-                *_coordinates(predicted, expit(_natural_basis(knots, at) @ fit.coefficients))
-            )
+            return Curve(*_coordinates(predicted, expit(fit.coefficients @ basis.at(at))))
     return None
 
 
@@ -126,14 +125,6 @@ def rug(sample: Sample) -> Rug:
         return [float(mark) for mark in quantiles(sample.scores, count, shares)]
 
     return Rug(marks(sample.event_count), marks(sample.count - sample.event_count))
-
-
-def _natural_basis(knots: FloatArray, logits: FloatArray) -> FloatArray:
-    """One column for each knot: 1 there, 0 at the others, and straight beyond the outer ones."""
-    splines = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
-    inside = logits.clip(knots[0], knots[-1])
-    basis: FloatArray = splines(inside) + splines(inside, 1) * (logits - inside)[:, None]
-    return basis
 
 
 def _coordinates(

@@ -29,6 +29,12 @@ class Spread:
     greatest: float
     rug: curves.Rug
 
+    @property
+    def bulk(self) -> FloatArray:
+        """Probabilities from all over that range."""
+        marks = np.array([self.least, self.greatest, *self.rug.events, *self.rug.others])
+        return marks.clip(self.least, self.greatest)
+
 
 @dataclass(frozen=True, slots=True)
 class Reliability:
@@ -75,6 +81,10 @@ class Shift:
     post_mean: float
     before: list[float]
     after: list[float]
+
+
+def median(sample: Sample) -> float:
+    return float(quantiles(sample.scores, sample.weight, np.array([0.5]))[0])
 
 
 def spread(sample: Sample) -> Spread:

@@ -43,15 +43,17 @@ class Region:
         shifts = np.minimum(moves @ design.T, 700)
         growth = np.expm1(shifts) * p
         deviance = 2 * (np.log1p(growth) @ self.weight - shifts @ (p * self.weight))
-        moved = (p + growth) / (1 + growth)
-        return deviance, 2 * (moved - p) @ (design * self.weight[:, None]), moved
+        rise = growth / (1 + growth) * (1 - p)
+        return deviance, 2 * rise @ (design * self.weight[:, None]), p + rise
 
     def curvature(self, moved: FloatArray) -> FloatArray:
         size = len(self.covariance)
         products = (self.design[:, :, None] * self.design[:, None, :]).reshape(-1, size * size)
         information = ((moved * (1 - moved) * self.weight) @ products).reshape(-1, size, size)
-        # A little of the best fit's curvature keeps a saturated curve's matrix invertible.
-        return 2 * (information + 1e-4 * np.linalg.inv(self.covariance))
+        # A little of the best fit's curvature, and a ridge, keep a saturated curve's invertible.
+        information += 1e-4 * np.linalg.inv(self.covariance)
+        curvature: FloatArray = 2 * information * (1 + 1e-10 * np.eye(size))
+        return curvature
 
 
 def envelope(
@@ -81,7 +83,7 @@ def _to_edge(
     """Stretch each move until it costs its limit: Newton's method on a convex function."""
     for _ in range(_MOST_PUSHES):
         deviance, gradient, moved = region.cost(moves)
-        excess = (deviance - limit) / _dot(gradient, moves)
+        excess = (deviance - limit) / np.maximum(_dot(gradient, moves), 1e-100)
         moves = moves * (1 - excess.clip(-3, 0.99))[:, None]
         if np.abs(excess).max() < _CLOSE_ENOUGH:
             break
@@ -92,7 +94,7 @@ def _turn(curvature: FloatArray, gradient: FloatArray, aims: FloatArray) -> Floa
     """The step to the furthest point along each aim, if the region were an ellipsoid."""
     solved = np.linalg.solve(curvature, np.stack([gradient, aims], axis=2))
     from_centre, outward = solved.astype(np.float64).transpose(2, 0, 1)
-    reach = np.sqrt(_dot(gradient, from_centre) / _dot(aims, outward))
+    reach = np.sqrt(np.abs(_dot(gradient, from_centre) / _dot(aims, outward)))
     step: FloatArray = outward * reach[:, None] - from_centre
     return step
 

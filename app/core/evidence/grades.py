@@ -115,16 +115,13 @@ def count_grades(
 ) -> list[GradeCount]:
     """Add rows up by grade; `codes` index `names`. A grade's PD is its obligors' mean."""
     assert rows.outcomes is not None
-    obligors = np.ones(len(rows)) if rows.counts is None else rows.counts.astype(np.float64)
-    if rows.weights is not None:
-        present = rows.weights > 0
-        if np.ptp(rows.weights[present & (obligors > 0)]):
-            raise InvalidInput(
-                "The grade tests count obligors, so they cannot use weights. If the weights are "
-                "numbers of obligors, send them as counts; otherwise leave them out.",
-                field="weights",
-            )
-        obligors = obligors * present
+    obligors = rows.obligors
+    if rows.weights is not None and np.ptp(rows.weights[obligors > 0]):
+        raise InvalidInput(
+            "The grade tests count obligors, so they cannot use weights. If the weights are "
+            "numbers of obligors, send them as counts; otherwise leave them out.",
+            field="weights",
+        )
     sizes, defaults, expected = (
         np.bincount(codes, column, len(names)).tolist()
         for column in (obligors, obligors * rows.outcomes, obligors * probabilities)
@@ -198,7 +195,7 @@ def _two_sided_p(pd: float, n: int, k: int) -> float:
     """The chance of any count no more likely than this one: small for a PD too high as well."""
     from scipy.stats import binomtest  # slow to import, and seldom asked for
 
-    return float(binomtest(k, n, pd).pvalue)
+    return float(binomtest(k, n, pd if pd > 1e-100 else 0.0).pvalue)  # it overflows below that
 
 
 def _interval(n: int, k: int, policy: Policy) -> tuple[float, float]:

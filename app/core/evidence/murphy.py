@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 
 from app.core.arrays import FloatArray
 from app.core.evidence.cells import quantiles
+from app.core.methods.bins import running_total
 from app.core.methods.isotonic import isotonic_blocks
 from app.core.sample import Sample
 
@@ -53,8 +54,7 @@ def _elementary_scores(
 ) -> list[float]:
     """At a cut-off θ, an event let through costs 2(1 − θ), and another row turned away 2θ."""
     passed = ascending.searchsorted(thresholds, "right")
-    running = (np.append(0.0, column.cumsum()) for column in (events, weight - events))
-    events_up_to, others_up_to = running
+    events_up_to, others_up_to = running_total(events), running_total(weight - events)
     turned_away = others_up_to[-1] - others_up_to[passed]
     cost = (1 - thresholds) * events_up_to[passed] + thresholds * turned_away
     return [float(score) for score in 2 * cost / weight.sum()]

@@ -21,6 +21,8 @@ def shared_share(judged: Sample, fitted: Sample) -> float:
     nearest = fitted.scores.searchsorted(judged.scores).clip(max=len(fitted) - 1)
     seen = float(judged.count @ (fitted.scores[nearest] == judged.scores)) / judged.observations
     unique = np.count_nonzero(fitted.count == 1) / fitted.observations
-    noise = math.sqrt(unique * (1 - unique) * (1 / len(judged) + 2 / len(fitted)))
+    # A few fitted rows can all be distinct by luck, so the variance never falls to 0.
+    variance = unique * (1 - unique) + 2 / len(fitted)
+    noise = math.sqrt(variance * (1 / len(judged) + 2 / len(fitted)))
     excess = seen - (1 - unique)
     return float(min(excess / unique, 1.0)) if excess > max(_LEAST_SHARE, 4 * noise) else 0.0

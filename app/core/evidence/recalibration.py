@@ -49,18 +49,18 @@ class Recalibration:
 
     @cached_property
     def level(self) -> Polynomial | None:
-        return self._fit(0)
+        return self._fit(0, None)
 
     @cached_property
     def line(self) -> Polynomial | None:
-        return self._fit(1)
+        return self._fit(1, None)
 
     @cached_property
     def selected(self) -> Polynomial | None:
         """The line, with one more power for as long as each is significant."""
         chosen = self.line
         while chosen is not None and chosen.degree < MAX_DEGREE:
-            bent = self._fit(chosen.degree + 1)
+            bent = self._fit(chosen.degree + 1, np.append(chosen.coefficients, 0.0))
             if bent is None or bent.statistic - chosen.statistic <= ENTRY_THRESHOLD:
                 break
             chosen = bent
@@ -76,9 +76,12 @@ class Recalibration:
 
     def in_log_odds(self, fit: Polynomial) -> list[float]:
         """The coefficients of a line or a curve, for log-odds as they are."""
-        domain = (self.centre - self.spread, self.centre + self.spread)
-        plain = np.polynomial.Polynomial(fit.coefficients, domain).convert().coef
-        return [*map(float, plain), *[0.0] * (fit.degree + 1 - len(plain))]
+        plain = np.zeros(0)
+        standardising = np.array([-self.centre, 1.0]) / self.spread
+        for coefficient in fit.coefficients[::-1]:  # Horner's rule, on polynomials
+            plain = np.convolve(plain, standardising) if len(plain) else np.zeros(1)
+            plain[0] += coefficient
+        return [float(coefficient) for coefficient in plain]
 
     @cached_property
     def design_effect(self) -> float:
@@ -99,7 +102,7 @@ class Recalibration:
     def unchanged_log_likelihood(self) -> float:
         return self._log_likelihood(self.logits)
 
-    def _fit(self, degree: int) -> Polynomial | None:
+    def _fit(self, degree: int, guess: FloatArray | None) -> Polynomial | None:
         sample = self.sample
         if not sample.has_both_classes or len(sample) <= degree:
             return None
@@ -107,7 +110,8 @@ class Recalibration:
         while len(powers) < degree:
             powers.append(powers[-1] * powers[0])
         offset = None if degree else self.logits
-        fit = fit_logistic(powers, sample.weight, sample.event_weight, offset=offset)
+        start = guess if len(sample) <= BLOCK else None  # on more, the solver finds a better one
+        fit = fit_logistic(powers, sample.weight, sample.event_weight, offset=offset, start=start)
         if fit is None:
             return None
         fitted = fit.coefficients[0] + (0.0 if degree else self.logits)

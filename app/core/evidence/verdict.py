@@ -14,7 +14,7 @@ from app.core.evidence import null_law
 from app.core.evidence.belt import Belt, belt_p_value
 from app.core.evidence.recalibration import Polynomial, Recalibration
 from app.core.evidence.scoring import impossible_outcomes
-from app.core.evidence.wording import counted, p_text, percent, signed
+from app.core.evidence.wording import counted, p_text, percent, percent_range, signed
 from app.core.guardrails import INTERCEPT_LIMIT, SIGNIFICANCE, SLOPE_RANGE
 from app.core.sample import Sample
 
@@ -212,7 +212,7 @@ def _where(belt: Belt | None) -> str:
         return ""
     band = belt.bands[-1]
     ranges = sorted(
-        (low, f"too {side} from {percent(low, 2)} to {percent(high, 2)}")
+        (low, f"too {side} from {percent_range(low, high)}")
         for side, found in (("high", band.too_high), ("low", band.too_low))
         for low, high in found
     )

@@ -14,9 +14,18 @@ def percent(probability: float, digits: int = 3) -> str:
     if 0.99 < probability < 1:
         if probability > 1 - 1e-6:
             return f"1−{1 - probability:.1g}"
-        digits = max(digits, 1 - math.floor(math.log10(1 - probability) + 1e-6))
+        digits = max(digits, -math.floor(math.log10(1 - probability) + 1e-6))
     rounded = float(f"{100 * probability:.{digits}g}")
     return f"{rounded:.10g}%".replace("-", "−")
+
+
+def percent_range(low: float, high: float) -> str:
+    """
+    >>> percent_range(3e-16, 0.3221), percent_range(0.598, 0.9918)
+    ('≈0% to 32%', '60% to 99.2%')
+    """
+    ends = ("≈0%" if p < 1e-5 else "≈100%" if p > 1 - 1e-4 else percent(p, 2) for p in (low, high))
+    return " to ".join(ends)
 
 
 def signed(value: float) -> str:

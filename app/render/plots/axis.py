@@ -23,9 +23,9 @@ _FURTHEST = 1e-12
 _LOGIT_NOTE = " (log-odds scale)"
 
 
-def view_for(mean_probability: float) -> View:
+def view_for(typical_probability: float) -> View:
     """Log-odds for a book whose probabilities would otherwise crowd into one corner."""
-    return "probability" if 0.05 <= mean_probability <= 0.95 else "logit"
+    return "probability" if 0.04 <= typical_probability <= 0.96 else "logit"
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,8 +72,9 @@ class ProbabilityAxis:
 
     def _ticks(self, most: int) -> FloatArray:
         if self.view == "probability":
-            return _even_ticks(self.low, self.high, max(most - 2, 5))
-        room = (self.high - self.low) / most
+            return _even_ticks(self.low, self.high, min(most, 6))
+        # Labels such as 99.999% need more room.
+        room = (self.high - self.low) / (most if max(-self.low, self.high) < 10 else 0.75 * most)
         if room < 0.2:
             return self._spaced(_even_ticks(expit(self.low), expit(self.high), 5), room)
         multiples = [1, 2, 5] if room < 0.68 else [1, 3] if room < 1.05 else [1]

@@ -39,7 +39,7 @@ _TESTS = {"jeffreys": "Jeffreys", "binomial": "Binomial", "correlated": "Correla
 def draw_backtest(result: Backtest, subtitle: str) -> Figure:
     tests, policy = [*result.grades, result.portfolio], result.policy
     figure = new_figure("Back-test by grade", subtitle, height=2.3 + 0.3 * len(tests))
-    axes, table = figure.subplots(1, 2, width_ratios=(1.45, 1))
+    axes, table = figure.subplots(1, 2, width_ratios=(1.25, 1))
     rates = [r for t in tests for r in (t.pd, t.default_rate, t.ci_low, t.ci_high) if r]
     least, greatest = max(min(rates, default=1e-3), 1e-12) / 1.6, max([*rates, 1e-6]) * 1.3
     _draw_rates(axes, tests, least, percent(policy.confidence))
@@ -47,6 +47,7 @@ def draw_backtest(result: Backtest, subtitle: str) -> Figure:
     names = [label(test.grade, 16) for test in result.grades]
     axes.set_yticks(range(len(tests)), [*names, "Portfolio"], color=INK)
     axes.grid(False, axis="y")
+    axes.tick_params("y", pad=9)
     rows = [("Defaults", "Obligors", f"{_TESTS[policy.test]} p", "Light")]
     for test in tests:
         p_value = p_number(getattr(test, f"{policy.test}_p")) if test.light else "–"
@@ -104,7 +105,7 @@ def _draw_table(axes: Axes, rows: Sequence[Sequence[str]]) -> None:
     axes.set_xlim(0, 1)
     for row, cells in enumerate(rows, -1):
         weight = "bold" if cells[-1] in ("amber", "red") else "normal"
-        for x, cell in zip((0.19, 0.48, 0.81, 1), cells, strict=True):
+        for x, cell in zip((0.18, 0.46, 0.79, 1), cells, strict=True):
             colour = GREY if row < 0 else INK
             axes.text(
                 x,

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from app.core.evidence.wording import percent
+from app.core.evidence.wording import percent, percent_range
 from app.render.plots.axis import ProbabilityAxis, View
 from app.render.plots.frame import calibration_frame
 from app.render.plots.style import (
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 def draw_belt(belt: Belt, spread: Spread, subtitle: str, view: View = "probability") -> Figure:
     figure = new_figure("Calibration belt", subtitle, height=5.7)
     ends = (spread.least, spread.greatest)
-    axis = ProbabilityAxis.covering(view, ends, np.interp(ends, belt.predicted, belt.fitted))
+    axis = ProbabilityAxis.covering(view, spread.bulk, np.interp(ends, belt.predicted, belt.fitted))
     axes = calibration_frame(figure, axis, spread.rug, _belt_facts(belt))
     x = belt.predicted_logit if view == "logit" else belt.predicted
     for band, colour in zip(belt.bands[::-1], (LIGHT_BAND, DARK_BAND), strict=True):
@@ -43,13 +44,15 @@ def draw_belt(belt: Belt, spread: Spread, subtitle: str, view: View = "probabili
 def draw_corp(shown: CorpDiagram, subtitle: str, view: View = "probability") -> Figure:
     figure = new_figure("CORP reliability", subtitle, height=5.7)
     curve, band, ends = shown.curve, shown.band, (shown.spread.least, shown.spread.greatest)
-    axis = ProbabilityAxis.covering(view, ends, np.interp(ends, curve.predicted, curve.observed))
-    facts = [
-        ("Brier score", number(shown.corp.brier, "#.3g")),
-        ("= Miscalibration", number(shown.corp.mcb, "#.3g")),
-        ("− Discrimination", number(shown.corp.dsc, "#.3g")),
-        ("+ Uncertainty", number(shown.corp.unc, "#.3g")),
-    ]
+    axis = ProbabilityAxis.covering(
+        view, shown.spread.bulk, np.interp(ends, curve.predicted, curve.observed)
+    )
+    # The same decimals throughout, so that the parts can be seen to add up.
+    corp = shown.corp
+    decimals = f".{min(2 - math.floor(math.log10(max(corp.brier, corp.unc, 1e-6))), 5) + 1}f"
+    parts = {"Miscalibration": corp.mcb, "Discrimination": -corp.dsc, "Uncertainty": corp.unc}
+    facts = [(name, number(part, f"+{decimals}")) for name, part in parts.items()]
+    facts.append(("Brier score", number(corp.brier, decimals)))
     axes = calibration_frame(figure, axis, shown.spread.rug, facts)
     x, low, high = map(axis.at, (band.predicted, band.low, band.high))
     axes.fill_between(x, low, high, color=LIGHT_BAND, lw=0, label="90% band if calibrated")
@@ -68,5 +71,5 @@ def _belt_facts(belt: Belt) -> list[tuple[str, str]]:
     ]
     for side, ranges in (("high", widest.too_high), ("low", widest.too_low)):
         facts.append((f"Too {side} at {percent(widest.confidence)}", "" if ranges else "nowhere"))
-        facts += [("", f"{percent(low, 2)} to {percent(high, 2)}") for low, high in ranges[:4]]
+        facts += [("", percent_range(low, high)) for low, high in ranges[:4]]
     return facts

@@ -12,9 +12,9 @@ from app.render.plots.axis import ProbabilityAxis, View
 from app.render.plots.style import (
     BESIDE,
     BLUE,
+    DARK_BAND,
     GREY,
     INK,
-    LIGHT_BAND,
     RED,
     add_facts,
     add_legend,
@@ -31,24 +31,27 @@ if TYPE_CHECKING:
 
 
 def draw_interval(band: VennAbersBand, subtitle: str, view: View = "probability") -> Figure:
-    figure = new_figure("Venn–Abers interval", subtitle, height=4.8)
-    axes, x = figure.subplots(), np.array(band.scores)
+    figure = new_figure("Venn–Abers interval", subtitle, height=5.4)
+    axes, strip = figure.subplots(2, height_ratios=(3.4, 1), sharex=True)
+    x = np.array(band.scores)
     if band.score_type == "probability":
         along = ProbabilityAxis.covering(view, x)
-        along.show(axes, "x", "Score")
+        along.show(strip, "x", "Score")
         x = along.held(x)
     else:
-        axes.set_xlabel("Score")
-        axes.margins(x=0)
+        strip.set_xlabel("Score")
+        for panel in (axes, strip):
+            panel.margins(x=0)
     # At the ends p0 is always 0 and p1 always 1, so the axis follows the served probabilities.
     served = np.array(band.probabilities)
     axis = ProbabilityAxis.covering(view, served, served / 1.5, np.minimum(served * 1.15, 1))
     low, high = axis.at(band.lower), axis.at(band.upper)
-    axes.fill_between(
-        x, low, high, color=LIGHT_BAND, lw=0, label="From p0 to p1: wide where data is thin"
-    )
-    axes.plot(x, axis.at(served), color=BLUE, linewidth=1.4, label="Served probability")
+    axes.fill_between(x, low, high, color=DARK_BAND, lw=0, label="From p0 to p1")
+    axes.plot(x, axis.at(served), color=INK, linewidth=1, label="Served probability")
     axis.show(axes, "y", "Probability")
+    width = np.subtract(band.upper, band.lower)
+    strip.fill_between(x, 0, width, color=DARK_BAND, lw=0)
+    ProbabilityAxis.covering("probability", 0, width).show(strip, "y", "Width, p1 − p0", most=3)
     add_legend(figure)
     return figure
 
@@ -67,11 +70,7 @@ def draw_offset(shift: Shift, made: datetime, subtitle: str, view: View = "proba
     before, after = axis.held(means)
     axes.plot([before] * 2, [axis.low, after], color=GREY, lw=1, ls=":")
     axes.plot([axis.low, before], [after] * 2, color=GREY, lw=1, ls=":")
-    for place, marker, colour, name in (
-        ((before, axis.low), "^", INK, "Mean before"),
-        ((axis.low, after), ">", RED, "Mean after"),
-    ):
-        axes.plot(*place, marker, color=colour, ms=7, clip_on=False, zorder=4, label=name)
+    axes.plot(before, after, "o", color=RED, mec="white", ms=8, label="The book's mean")
     axis.show(axes, "x", "Probability before")
     axis.show(axes, "y", "Probability after")
     facts = [

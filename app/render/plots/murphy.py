@@ -27,7 +27,7 @@ def draw_murphy(curves: Mapping[str, Murphy], subtitle: str, view: View = "proba
     x = axis.at(first.thresholds)
     axes.plot(x, first.recalibrated, color=INK, lw=0.8, label="Best possible with this ranking")
     axes.plot(
-        x, first.constant, color=GREY, lw=1, linestyle=":", label="The event rate for everyone"
+        x, first.constant, color=GREY, lw=1.4, linestyle=":", label="The event rate for everyone"
     )
     axis.show(axes, "x", "Cut-off")
     axes.set_ylim(bottom=0)

@@ -69,7 +69,7 @@ def _axis_for(view: View, diagrams: Sequence[Reliability]) -> ProbabilityAxis:
     covered: list[ArrayLike] = []
     for shown in diagrams:
         bins = shown.binned
-        covered += [(shown.spread.least, shown.spread.greatest), bins.predicted, bins.observed]
+        covered += [shown.spread.bulk, bins.predicted, bins.observed]
         # A bin of two or three rows has an interval too wide to make room for.
         solid = np.array(bins.observations) >= 20
         covered += [np.array(bins.high)[solid], np.array(bins.low)[solid]]
@@ -89,7 +89,9 @@ def _draw_bins(
     axes: Axes, axis: ProbabilityAxis, places: ArrayLike, bins: BinnedCurve | RatesByScore
 ) -> None:
     x, rates = np.asarray(places), np.array(bins.observed)
-    axes.vlines(x, axis.held(bins.low), axis.held(bins.high), INK, linewidth=0.9, zorder=3)
+    axes.vlines(
+        x, axis.held(bins.low), axis.held(bins.high), INK, linewidth=0.9, zorder=3, clip_on=False
+    )
     # Rates of 0 and 1 have no log-odds, so they point outward from the ends.
     none, every = ((rates == end) & (axis.view == "logit") for end in (0, 1))
     for chosen, marker, name in (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import TYPE_CHECKING
 
 from app.render.plots.style import BLUE, GREY, INK, RED, add_legend, label, new_figure
@@ -23,12 +24,12 @@ _CRITERIA = {
 def draw_selection(selection: Selection, subtitle: str) -> Figure:
     candidates = selection.candidates
     figure = new_figure("Choice of calibrator", subtitle, height=2.1 + 0.36 * len(candidates))
-    axes, table = figure.subplots(1, 2, width_ratios=(1.7, 1))
+    axes, table = figure.subplots(1, 2, width_ratios=(1.15, 1))
     for row, candidate in enumerate(candidates):
         weight = "bold" if candidate.chosen else "normal"
         remark, colour = _remark(candidate)
         table.text(
-            0.3, row, remark, color=colour, size=8.5, va="center", weight=weight, in_layout=False
+            0.27, row, remark, color=colour, size=7.5, va="center", weight=weight, in_layout=False
         )
         if candidate.mean is None:
             continue
@@ -47,7 +48,7 @@ def draw_selection(selection: Selection, subtitle: str) -> Figure:
             axes.axvline(candidate.mean, color=BLUE, linewidth=0.8, linestyle=":")
     axes.set_yticks(range(len(candidates)), [label(c.name, 20) for c in candidates], color=INK)
     axes.grid(False, axis="y")
-    axes.locator_params("x", nbins=5)
+    axes.locator_params("x", nbins=4)
     axes.ticklabel_format(axis="x", useOffset=False, style="plain")
     criterion = _CRITERIA.get(selection.criterion, selection.criterion)
     axes.set_xlabel(f"{criterion} out of fold (lower is better)")
@@ -69,9 +70,9 @@ def _mark(candidate: Candidate) -> tuple[str, str, int, str]:
 def _remark(candidate: Candidate) -> tuple[str, str]:
     fails = candidate.guardrails_ok is False
     if candidate.chosen:
-        return "chosen; fails a guardrail" if fails else "chosen", BLUE
-    if candidate.mean is None:
-        return "could not be fitted", GREY
+        return "Chosen, but fails a guardrail." if fails else "Chosen.", BLUE
     if candidate.passed_over:
-        return "passed over", GREY
-    return "fails a guardrail" if fails else "", INK
+        return textwrap.fill(
+            label(candidate.passed_over, 200), 34, max_lines=2, placeholder="…"
+        ), GREY
+    return "Fails a guardrail." if fails else "", INK

@@ -17,7 +17,7 @@ ImageFormat = Literal["svg", "png"]
 MEDIA_TYPES: dict[ImageFormat, str] = {"svg": "image/svg+xml", "png": "image/png"}
 DEFAULT_WIDTH = 1200
 # The widths of a plot and of the box of facts beside it.
-BESIDE = (2.75, 1)
+BESIDE = (2.5, 1)
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, GREEN, AMBER, RED = "#0072B2", "#009E73", "#E69F00", "#D55E00"
@@ -123,7 +123,7 @@ def _figure_class() -> type[Figure]:
             "xtick.color": GREY,
             "xtick.labelsize": 8.5,
             "xtick.major.size": 0,
-            "xtick.major.pad": 5,
+            "xtick.major.pad": 6.5,
             "ytick.color": GREY,
             "ytick.labelsize": 8.5,
             "ytick.major.size": 0,

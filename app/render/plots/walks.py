@@ -28,7 +28,10 @@ def draw_ecce(walks: Mapping[str, Walk], subtitle: str) -> Figure:
         x, y, deviation = (
             np.append(0, c) for c in (walk.share, walk.walk, 2 * np.array(walk.deviation))
         )
-        axes.fill_between(x, -deviation, deviation, color=colour, alpha=0.13, linewidth=0)
+        axes.fill_between(x, -deviation, deviation, color=GREY, alpha=0.16 / len(walks), lw=0)
+        if len(walks) > 1:
+            edges = np.array([deviation, -deviation]).T
+            axes.plot(x, edges, color=colour, linestyle=dashes, linewidth=0.5, alpha=0.7)
         axes.plot(x, y, color=colour, linestyle=dashes, linewidth=1.4, label=_entry(name, walk))
         axes.plot(
             walk.largest_share, walk.largest, "o", color=colour, mec="white", ms=7, clip_on=False

@@ -1,8 +1,8 @@
 """Parquet and Arrow, whose columns have types and go back out in the same types."""
 
+import io
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import cached_property, partial
 
 import numpy as np
@@ -24,8 +24,8 @@ from app.ingest.table import (
     Limits,
     Table,
     check_width,
-    damaged,
 )
+from app.ingest.unpacking import refusing, unpack_arrow, unpack_parquet
 from app.schemas.files import Layout
 
 _BATCH_ROWS = 2**20
@@ -52,7 +52,7 @@ class Columnar(Table):
 
     def extended(self, added: Added, numbers: IntArray, decimal: str | None) -> File:
         table = self._columns(range(len(self.layout.headers)))
-        with _reading(self.layout.format.title(), self._limits):
+        with refusing(self.layout.format.title(), self._limits):
             if len(numbers) < table.num_rows:
                 table = table.take(numbers - 1)
             for name, cells in added.items():
@@ -68,20 +68,20 @@ class Columnar(Table):
 class Arrow(Columnar):
     def __init__(self, content: bytes, limits: Limits) -> None:
         self._is_file, self._limits = content.startswith(b"ARROW1"), limits
-        unpack = partial(_unpack_arrow, content, self._is_file, limits)
+        unpack = partial(unpack_arrow, content, self._is_file, limits)
         compressed = any(mark in content for mark in _FRAME_MARKS)
         self._table = isolated(unpack, "Arrow", limits) if compressed else unpack()
-        with _reading("Arrow", limits):
+        with refusing("Arrow", limits):
             self.layout = Layout(format="arrow", headers=self._table.column_names)
 
     def _columns(self, positions: Sequence[int]) -> pa.Table:
         return self._table.select(positions)
 
     def _write(self, table: pa.Table) -> File:
-        out = pa.BufferOutputStream()
+        out = io.BytesIO()
         with (pa.ipc.new_file if self._is_file else pa.ipc.new_stream)(out, table.schema) as writer:
             writer.write_table(table)
-        return File(out.getvalue().to_pybytes(), ARROW_FILE if self._is_file else ARROW_STREAM)
+        return File(out.getvalue(), ARROW_FILE if self._is_file else ARROW_STREAM)
 
 
 class Parquet(Columnar):
@@ -89,7 +89,7 @@ class Parquet(Columnar):
 
     def __init__(self, content: bytes, limits: Limits, whole: bool) -> None:
         self._content, self._limits, self._whole = content, limits, whole
-        with _reading("Parquet", limits):
+        with refusing("Parquet", limits):
             file = pq.ParquetFile(pa.BufferReader(content))
             self.layout = Layout(format="parquet", headers=file.schema_arrow.names)
             limits.check_rows(file.metadata.num_rows)
@@ -106,47 +106,13 @@ class Parquet(Columnar):
         return self._unpack(None)
 
     def _unpack(self, names: list[str] | None) -> pa.Table:
-        unpack = partial(_unpack_parquet, self._content, names, self._limits)
+        unpack = partial(unpack_parquet, self._content, names, self._limits)
         return isolated(unpack, "Parquet", self._limits)
 
     def _write(self, table: pa.Table) -> File:
-        out = pa.BufferOutputStream()
+        out = io.BytesIO()
         pq.write_table(table, out)
-        return File(out.getvalue().to_pybytes(), PARQUET)
-
-
-def _unpack_arrow(content: bytes, is_file: bool, limits: Limits) -> pa.Table:
-    options = pa.ipc.IpcReadOptions(use_threads=False)
-    open_ = pa.ipc.open_file if is_file else pa.ipc.open_stream
-    with _reading("Arrow", limits):
-        return _checked(open_(pa.py_buffer(content), options=options).read_all(), limits)
-
-
-def _unpack_parquet(content: bytes, names: list[str] | None, limits: Limits) -> pa.Table:
-    file = pq.ParquetFile(pa.BufferReader(content), pre_buffer=False)
-    groups = map(file.metadata.row_group, range(file.num_row_groups))
-    chunks = (group.column(at) for group in groups for at in range(group.num_columns))
-    wanted = (chunk for chunk in chunks if names is None or chunk.path_in_schema in names)
-    limits.check_bytes(sum(chunk.total_uncompressed_size for chunk in wanted))
-    return _checked(file.read(columns=names, use_threads=False), limits)
-
-
-def _checked(table: pa.Table, limits: Limits) -> pa.Table:
-    check_width(table.num_columns)
-    limits.check_rows(table.num_rows)
-    limits.check_bytes(table.get_total_buffer_size())
-    table.validate(full=True)
-    return table
-
-
-@contextmanager
-def _reading(kind: str, limits: Limits) -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:
-        raise limits.too_large() from None
-    except (pa.ArrowException, OSError, ValueError):
-        raise damaged(kind) from None
+        return File(out.getvalue(), PARQUET)
 
 
 def _series(header: str, column: pa.ChunkedArray) -> pl.Series:

@@ -6,10 +6,10 @@ cells. The native readers then end their process rather than raise, so it must n
 
 import os
 import pickle
-import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from subprocess import PIPE, Popen, TimeoutExpired
 from typing import TypeVar
 
 from app.errors import CalibrantError
@@ -30,20 +30,20 @@ _ONE_THREAD = {
 def isolated(unpack: Callable[[], Result], kind: str, limits: Limits) -> Result:
     """Call `unpack`, a partial of a module's function, in a child process."""
     memory = _BYTES_TO_START + 2 * limits.inflated_bytes
-    try:
-        child = subprocess.run(
-            [sys.executable, "-P", "-m", __name__, str(memory)],
-            input=pickle.dumps(unpack),
-            capture_output=True,
-            timeout=_SECONDS,
-            env=os.environ | _ONE_THREAD,
-        )
-    except subprocess.TimeoutExpired:
-        raise limits.too_large() from None
+    command = [sys.executable, "-P", "-m", __name__, str(memory)]
+    environment = os.environ | _ONE_THREAD
+    with Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=environment) as child:
+        assert child.stdin
+        pickle.dump(unpack, child.stdin)  # `communicate` would send it 4 kB at a time
+        try:
+            answer, complaint = child.communicate(timeout=_SECONDS)
+        except TimeoutExpired:
+            child.kill()
+            raise limits.too_large() from None
     if child.returncode:
-        exhausted = b"memory allocation" in child.stderr or b"MemoryError" in child.stderr
+        exhausted = b"memory allocation" in complaint or b"MemoryError" in complaint
         raise limits.too_large() if exhausted else damaged(kind)
-    result: Result | CalibrantError = pickle.loads(child.stdout)
+    result: Result | CalibrantError = pickle.loads(answer)
     if isinstance(result, CalibrantError):
         raise result
     return result
@@ -55,6 +55,7 @@ def _serve(memory: int) -> None:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_CPU, (_SECONDS, _SECONDS))  # should the parent die
         resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
     try:
         result = unpack()

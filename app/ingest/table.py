@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Self
 from app.core.arrays import FloatArray, IntArray
 from app.core.rows import Labels
 from app.errors import InvalidInput, TooLarge
-from app.schemas.files import Layout
-from app.settings import Settings
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # slow to import for a child process
     import polars as pl
+
+    from app.schemas.files import Layout
+    from app.settings import Settings
 
 MAX_COLUMNS = 2000
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
@@ -36,7 +37,7 @@ class Limits:
     inflated_bytes: int
 
     @classmethod
-    def of(cls, settings: Settings) -> Self:
+    def of(cls, settings: "Settings") -> Self:
         return cls(settings.max_rows, settings.max_body_bytes)
 
     def check_rows(self, rows: int) -> None:
@@ -68,7 +69,7 @@ class Batch:
 
 
 class Table(ABC):
-    layout: Layout
+    layout: "Layout"
 
     @abstractmethod
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:

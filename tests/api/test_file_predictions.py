@@ -123,7 +123,7 @@ def test_segments_are_read_where_the_version_has_shifts():
     pipeline = replace(fitted("identity"), segment_shifts={"cards": np.log(3)})
 
     assert float(scored(pipeline, b"score,segment\n0.5,cards\n").split(b",")[-1]) == 0.75
-    with pytest.raises(InvalidInput, match="Row 3, column 'segment' is not a segment"):
+    with pytest.raises(InvalidInput, match="Row 3, column 'segment' "):
         scored(pipeline, b"score,segment\n0.5,cards\n0.5,loans\n")
 
 

@@ -43,6 +43,8 @@ class Book:
 
     def __init__(self, rows: Rows, scale: Scale) -> None:
         self.rows = performing(rows)
+        if rows.defaulted is not None:  # now, while a bad score has the caller's row number
+            scale.check(np.where(rows.defaulted, 0.0, rows.scores.T).T)
         self.excluded = excluded(rows)
         self.scale = scale
 

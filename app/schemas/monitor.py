@@ -59,7 +59,7 @@ class Period(Cohort):
     concentration: Concentration
     psi: PopulationStability
     migration: Migration
-    monitored: bool = Field(description="False if in-sample, or rated by another fit.")
+    monitored: bool = Field(description="False if in-sample, or of another fit or horizon.")
     e_value: float | None = Field(description="The evidence against the PDs, up to this period.")
     alarm: bool = Field(description="An alarm fired in this period.")
 

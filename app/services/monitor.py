@@ -87,9 +87,15 @@ class _Watch:
 
     @cached_property
     def own(self) -> list[StoredCohort]:
-        """The cohorts that test the live calibrator: rated by it, and not seen by it."""
+        """The cohorts that test the live calibrator: rated by it, unseen by it, of its horizon."""
         fit = self.live.record.fitted_in
-        return [c for c in self.cohorts if c.record.fitted_in == fit and not c.record.in_sample]
+        return [
+            cohort
+            for cohort in self.cohorts
+            if cohort.record.fitted_in == fit
+            and not cohort.record.in_sample
+            and cohort.record.horizon_months in (None, self.horizon)
+        ]
 
     @cached_property
     def series(self) -> list[int]:

@@ -54,7 +54,7 @@ def advice_in_words(monitor: Monitor, live: StoredVersion) -> Iterator[str]:
     if len(watched) < len(monitor.periods):
         yield (
             f"{len(watched)} of the {len(monitor.periods)} periods count. The others were rated "
-            "by another fit, or used in this one."
+            "by another fit, were used in this one, or have another horizon."
         )
 
 

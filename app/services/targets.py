@@ -82,6 +82,8 @@ def long_run_for(
             code="no_outcomes",
             field="history",
         )
+    for cohort in cohorts:
+        require_horizon(horizon, cohort.record.horizon_months)
     rates = [
         _rate(c.record.period, c.record.summary.obligors, c.record.summary.defaults)
         for c in cohorts

@@ -115,6 +115,15 @@ def test_an_immature_cohort_is_refused_whole(sqlite_api):
     assert len(periods(sqlite_api, model)) == 1
 
 
+def test_quarterly_rates_stop_counting_once_the_pds_are_declared_yearly(sqlite_api):
+    model = plain_model(sqlite_api)
+    sqlite_api.do("/outcomes", model_id=model, period="2024Q1", horizon_months=3, **YEAR)
+    set_policy(sqlite_api, model, horizon_months=12)
+    assert not periods(sqlite_api, model)[0]["monitored"]
+    answer = sqlite_api.ask("/long-run-average", model_id=model)
+    assert refused(answer)["code"] == "horizon_mismatch"
+
+
 def test_the_fitting_data_is_labelled_in_sample_and_new_outcomes_for_its_scores_are_not(sqlite_api):
     data = cohort(1)
     model = sqlite_api.fit(**data)
@@ -131,6 +140,7 @@ def test_the_fitting_data_is_labelled_in_sample_and_new_outcomes_for_its_scores_
         ({"ids": ["a", "b", "a"]}, "ids", 3),
         ({"weights": [500, 300, 200]}, "weights", None),
         ({"scores": [0.01, 3.1, 0.02]}, "scores", 2),
+        ({"scores": [100, 0.01, 3.1], "defaulted": [1, 0, 0]}, "scores", 3),
         ({"outcomes": None}, "outcomes", None),
         ({"periods": ["2023", "2023", "2025"]}, "period", None),
         ({"defaulted": [1, 1, 1]}, "defaulted", None),

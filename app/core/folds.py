@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from app.core.arrays import FloatArray
+from app.core.arrays import FloatArray, IntArray
 from app.core.sample import Sample
 from app.errors import InvalidInput
 
@@ -58,18 +58,19 @@ def _deal(counts: FloatArray, folds: int, random: np.random.Generator) -> Iterat
 
 
 def _parts(sample: Sample, events: FloatArray, others: FloatArray) -> tuple[Sample, Sample]:
-    # The dealt arrays are reused in place, which matters at ten million rows.
+    # Arrays are reused and let go early, which matters at ten million rows.
     count = np.add(events, others, out=others)
-    fold = _part(sample, count, events)
-    np.subtract(sample.count, count, out=count)
-    np.subtract(sample.event_count, events, out=events)
-    return _part(sample, count, events), fold
-
-
-def _part(sample: Sample, count: FloatArray, events: FloatArray) -> Sample:
-    """These observations of each group, each with the mean weight of its group and class."""
+    del others
     kept = np.flatnonzero(count > 0)
-    count, events = count[kept], events[kept]
+    fold = _part(sample, kept, count[kept], events[kept])
+    kept = np.flatnonzero(count < sample.count)
+    count = np.subtract(sample.count, count, out=count)[kept]
+    events = np.subtract(sample.event_count, events, out=events)[kept]
+    return _part(sample, kept, count, events), fold
+
+
+def _part(sample: Sample, kept: IntArray, count: FloatArray, events: FloatArray) -> Sample:
+    """These observations of the kept groups, each with the mean weight of its group and class."""
     if not sample.is_weighted:
         return Sample(sample.scale, sample.scores[kept], count, events, count, events, count)
     whole, event_weight = sample.weight[kept], sample.event_weight[kept]

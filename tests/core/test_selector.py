@@ -156,8 +156,8 @@ def test_a_bad_request_is_refused_naming_its_field(bad):
 
 
 def test_with_few_events_a_flexible_method_wins_only_if_it_was_named():
-    scores = np.arange(1, 401) / 401
-    sample = sample_of({"scores": scores, "outcomes": scores > 0.85})
+    rates = {"scores": np.repeat([0.01, 0.1, 0.5, 0.6], 2), "outcomes": [1, 0] * 4}
+    sample = sample_of(rates | {"counts": [4, 196, 4, 196, 4, 196, 48, 12]})
 
     by_default, named = select(sample), select(sample, menu("platt", "isotonic"))
 

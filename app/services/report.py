@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from app.core.risk.cutoffs import GradeCutoffs
 from app.errors import InvalidInput
-from app.render.pages.report import render_report
+from app.render.pages.report import Document, render_report
 from app.render.pages.svg import plain_svg
 from app.schemas.audit import AuditEvent, AuditQuery, Verdict
 from app.schemas.common import Read
@@ -84,6 +84,8 @@ class Report:
         if not self.proof.ok:
             return "bad", "The history does not verify"
         if self.monitor and self.monitor.tested_periods:
+            if self.monitor.awaiting:
+                return "bad", "The PDs have drifted, and a correction is waiting"
             if self.monitor.recommendation == "none" and self.monitor.state == "open":
                 return "watch", "An alarm has fired, but no change is advised yet"
             return _ADVICE[self.monitor.recommendation]
@@ -95,11 +97,11 @@ class Report:
         return _FINDINGS[finding]
 
 
-def write(context: Context, model_id: str, query: ReportQuery) -> str:
+def write(context: Context, model_id: str, query: ReportQuery) -> Document:
     report = _gathered(context, model_id, query)
     context.progress(0.5)
     pictures = {name: plain_svg(figure) for name, figure in _figures(context, report)}
-    return render_report(report, pictures)
+    return render_report(report, f"{model_id}, version {report.version.version}", pictures)
 
 
 def _gathered(context: Context, model_id: str, query: ReportQuery) -> Report:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from app.core.evidence.wording import counted, signed
+from app.core.evidence.wording import counted
 from app.errors import NotFound
+from app.render.pages.wording import signed
 from app.render.plots.style import label
 from app.render.plots.timeline import Mark, draw_timeline
 from app.schemas.common import Read

@@ -1,5 +1,6 @@
 """Fitting: compare the methods on an upload, then store the fit. Both steps run as jobs."""
 
+from contextlib import suppress
 from datetime import time
 
 from fastapi import Request, Response
@@ -11,11 +12,11 @@ from app.api.console.jobs import JobRoute, work_done
 from app.api.console.routing import HEAVY_CHANGE, new_router, page
 from app.api.routing import ContextDep
 from app.core.methods import METHODS
-from app.errors import Conflict, InvalidInput
+from app.errors import Conflict, InvalidInput, NotFound
 from app.schemas.common import DatasetId, ModelId
 from app.schemas.fitting import FitRequest, SelectRequest
 from app.schemas.versions import Version
-from app.services import datasets, fitting, pages
+from app.services import datasets, fitting, models, pages
 from app.services.context import Context
 
 router = new_router(JobRoute)
@@ -50,12 +51,6 @@ def fit(request: Request, form: FormDep, context: ContextDep) -> Response:
     if step != "edit":
         with form.keeping_errors():
             preview = _fitted(context, form, {"dry_run": True})
-            if not form.text("model") and preview.version > 1:
-                preview = None
-                raise Conflict(
-                    "A model of this name exists. Choose another name, or open it and refit it.",
-                    field="model_id",
-                )
     return work_done(request, "fit_part", **_shown(context, form), preview=preview)
 
 
@@ -71,7 +66,7 @@ def _shown(context: Context, form: Form) -> dict[str, object]:
 
 def _fitted(context: Context, form: Form, terms: dict[str, object]) -> Version:
     fields = terms | {
-        "model_id": _checked(form.text("model") or form.text("model_id")),
+        "model_id": form.text("model") or _unused_name(context, form),
         "dataset": form.required("dataset"),
         "score_type": form.required("score_type", "Say what the scores are."),
         "higher_is": form.required("higher_is", "Say which way the scores run."),
@@ -81,6 +76,17 @@ def _fitted(context: Context, form: Form, terms: dict[str, object]) -> Version:
     if method := form.text("method"):
         return fitting.fit(context, FitRequest.model_validate(fields | {"method": method})).version
     return fitting.select(context, SelectRequest.model_validate(fields)).version
+
+
+def _unused_name(context: Context, form: Form) -> str:
+    model_id = _checked(form.text("model_id"))
+    with suppress(NotFound):
+        models.show_model(context, model_id)
+        raise Conflict(
+            "A model of this name exists. Choose another name, or open it and refit it.",
+            field="model_id",
+        )
+    return model_id
 
 
 def _checked(model_id: str | None) -> str:

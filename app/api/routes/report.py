@@ -7,7 +7,6 @@ from fastapi.responses import HTMLResponse
 
 from app.api.console.routing import SessionRoute
 from app.api.routing import ContextDep, rules
-from app.render.pages.report import content_policy
 from app.schemas.common import ModelId
 from app.schemas.report import ReportQuery
 from app.services import report
@@ -22,5 +21,7 @@ def validation_report(
     model_id: ModelId, query: Annotated[ReportQuery, Query()], context: ContextDep
 ) -> Response:
     """One self-contained HTML file, which prints well: a verdict, then the evidence for it."""
-    headers = {"Content-Security-Policy": f"{content_policy()}; frame-ancestors 'none'"}
-    return HTMLResponse(report.write(context, model_id, query), headers=headers)
+    document = report.write(context, model_id, query)
+    policy = f"{document.policy}; frame-ancestors 'none'"
+    headers = {"Content-Security-Policy": policy, "Cache-Control": "no-store"}
+    return HTMLResponse(document.html, headers=headers)

@@ -4,27 +4,29 @@ from base64 import b64encode
 from collections.abc import Mapping
 from functools import cache
 from hashlib import sha256
+from typing import NamedTuple
 
 from app.render.pages import ASSETS, render
 
 
-def render_report(report: object, pictures: Mapping[str, bytes]) -> str:
-    return render(
-        "report.html",
-        report=report,
-        pictures={name: _data_url("image/svg+xml", svg) for name, svg in pictures.items()},
-        style=_style(),
-        policy=content_policy(),
-    )
+class Document(NamedTuple):
+    """The content security policy stands in the file too, and so holds when it is on a disk."""
+
+    html: str
+    policy: str
 
 
-def content_policy() -> str:
-    """It stands in the file too, and so holds when the file is opened from a disk."""
-    style = b64encode(sha256(_style().encode()).digest()).decode()
-    return (
-        f"default-src 'none'; style-src 'sha256-{style}'; img-src data:; font-src data:; "
-        "base-uri 'none'; form-action 'none'"
+def render_report(report: object, subject: str, pictures: Mapping[str, bytes]) -> Document:
+    # Only a style sheet can write at the foot of each printed page.
+    style = _style().replace("{subject}", "".join(f"\\{ord(letter):06x}" for letter in subject))
+    hashed = b64encode(sha256(style.encode()).digest()).decode()
+    policy = (
+        f"default-src 'none'; style-src 'sha256-{hashed}'; "
+        "img-src data:; font-src data:; base-uri 'none'; form-action 'none'"
     )
+    sources = {name: _data_url("image/svg+xml", svg) for name, svg in pictures.items()}
+    html = render("report.html", report=report, pictures=sources, style=style, policy=policy)
+    return Document(html, policy)
 
 
 @cache

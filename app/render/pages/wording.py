@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from decimal import Decimal
 
-from app.core.evidence.wording import counted, signed
+from app.core.evidence.wording import counted
 from app.render.plots.style import p_number
 from app.schemas.versions import Version
 
@@ -45,10 +45,11 @@ _NAMES = {
     "approve_policy": "Policy approved",
     "reject_policy": "Policy rejected",
     # Books, and the fields of a diff
-    "request": "A book sent with it",
+    "request": "A book that came with the change",
     "calibration": "The calibration data",
     "latest": "The latest book on record",
     "total_delta": "Total offset",
+    "horizon_months": "Horizon in months",
     "qrre": "Qualifying revolving retail",
 }
 
@@ -75,6 +76,11 @@ def points(difference: float) -> str:
 
 def change(ratio: float) -> str:
     return f"{'+' if ratio > 0 else ''}{percent(ratio, 1)}"
+
+
+def signed(delta: float) -> str:
+    """A shift in log-odds, with places enough for a sum of them to add up on the page."""
+    return _minus(f"{delta:+.3f}" if abs(delta) >= 0.01 else f"{delta:+.2g}") if delta else "0"
 
 
 def odds(delta: float) -> str:

@@ -1,0 +1,53 @@
+import shutil
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.conftest import missing
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or missing("chromium on PATH")
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a browser of its own, signed in if given a key. Any script error, breach of the
+    content security policy, failure of ours or request to another host fails the test."""
+    faults, contexts = [], []
+
+    def open_console(url, key=None):
+        def guard(route):
+            if urlsplit(route.request.url).netloc == urlsplit(url).netloc:
+                return route.continue_()
+            faults.append(f"foreign request: {route.request.url}")
+            return route.abort()
+
+        def on_message(message):
+            is_refusal = "status of 4" in message.text  # the browser logs a form's 422 too
+            if message.type == "error" and not is_refusal:
+                faults.append(message.text)
+
+        contexts.append(context := browser.new_context(base_url=url))
+        context.set_default_timeout(60_000)
+        context.route("**/*", guard)
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("console", on_message)
+        page.goto("/")
+        if key:
+            page.get_by_label("Your key").fill(key)
+            page.keyboard.press("Enter")
+            page.get_by_role("button", name="Sign out").wait_for()
+        return page
+
+    yield open_console
+    for context in contexts:
+        context.close()
+    assert faults == []

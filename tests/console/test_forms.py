@@ -1,0 +1,54 @@
+"""Numbers as people type them are read right, or refused."""
+
+from datetime import UTC, datetime, time
+
+import pytest
+
+from app.api.console.forms import Form
+from app.errors import InvalidInput
+
+
+@pytest.mark.parametrize(
+    ("typed", "fraction"),
+    [
+        *[(text, 0.031) for text in ("3.1", "3,1", " 3,1 % ", "3.1%", "3,100", "+3.1")],
+        ("0,5", 0.005),
+        (",5", 0.005),
+        ("0.031", 0.00031),
+        ("1,234", 0.01234),
+    ],
+)
+def test_a_percentage_is_a_hundredth_to_the_last_digit(typed, fraction):
+    assert Form({"pd": typed}).percent("pd") == fraction
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["", "%", "0", "100", "-3", "310", "3,1,0", "1.234,5", "3 1", "nan", "inf", "1_0", "٣", "3‰"],
+)
+def test_anything_else_is_no_percentage(typed):
+    with pytest.raises(InvalidInput) as refusal:
+        Form({"pd": typed}).percent("pd")
+    assert refusal.value.field == "pd"
+
+
+@pytest.mark.parametrize(
+    ("typed", "number"), [("−0,25", -0.25), ("0,125", 0.125), ("640", 640), ("1e-5", 0.00001)]
+)
+def test_a_number_takes_either_decimal_mark(typed, number):
+    assert Form({"x": typed}).number("x") == number
+
+
+@pytest.mark.parametrize("typed", ["1,234", "−12,500", "1,234.5", "20%"])
+def test_a_comma_that_may_part_thousands_is_refused(typed):
+    with pytest.raises(InvalidInput):
+        Form({"x": typed}).number("x")
+
+
+def test_a_date_is_in_utc_and_a_time_needs_one():
+    form = Form({"a": "2026-03-31", "b": "2026-03-31", "b_time": "09:30", "c_time": "09:30"})
+    assert form.instant("a", time.min) == datetime(2026, 3, 31, tzinfo=UTC)
+    assert form.instant("b", time.max) == datetime(2026, 3, 31, 9, 30, tzinfo=UTC)
+    assert form.instant("d", time.max) is None
+    with pytest.raises(InvalidInput):
+        form.instant("c", time.max)

@@ -1,0 +1,178 @@
+"""Signing in, the cookie, and what keeps other sites and other roles out."""
+
+import re
+import time
+from base64 import urlsafe_b64decode
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from app.api.console import session
+from app.api.console.assembly import PARTS
+from app.services.keys import revoke_key
+from tests.console.visitor import Visitor, refused_field, text_of
+from tests.support.servers import Api, Server, refused, succeeded
+
+SIGN_IN, HOME = "/console/sign-in", "/console/models/retail"
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("site")) as server:
+        for model in ("retail", "cards"):
+            server.api.fit(model_id=model)
+        server.api.do("/offset", model_id="retail", delta=0.1)
+        succeeded(server.api.put("/models/retail/policy", json={"four_eyes": True}))
+        server.api.do("/offset", model_id="retail", delta=0.2, reason="Waits")
+        server.key = server.new_key("an-admin", "admin")
+        server.admin = Api(server.url, server.key)
+        yield server
+
+
+def console_routes():
+    for route in (route for part in PARTS for route in part.router.routes):
+        names = {"model_id": "retail", "version": 3, "kind": "offset", "job_id": "0" * 32}
+        path = route.path.replace("{address:path}", "/unknown").format(**names)
+        yield from ((method, path) for method in route.methods)
+
+
+def test_without_a_session_every_page_leads_to_the_sign_in(site):
+    for method, path in console_routes():
+        visitor = Visitor(site.url)
+        response = visitor.get(path) if method == "GET" else visitor.submit(path)
+        assert response.url.path == SIGN_IN, path
+        assert "Waits" not in response.text
+
+
+def test_every_form_needs_its_own_sessions_token(site):
+    visitor, other = Visitor(site.url, site.key), Visitor(site.url, site.key)
+    cross_site = {"x-csrf-token": visitor.token, "sec-fetch-site": "same-site"}
+    for path in (path for method, path in console_routes() if method == "POST"):
+        for response in (
+            visitor.post(path),
+            visitor.submit(path, csrf_token=other.token),
+            visitor.post(path, headers={"x-csrf-token": other.token}),
+            visitor.post(path, headers=cross_site),
+        ):
+            assert response.status_code == 403, path
+            assert "out of date" in response.text
+
+
+def test_the_local_user_needs_no_key_but_does_need_the_token(tmp_path):
+    with Server(tmp_path) as server:
+        visitor = Visitor(server.url)
+        assert "No models yet" in text_of(visitor.get("/"))
+        server.api.fit(model_id="retail")
+        server.api.do("/offset", model_id="retail", delta=0.1)
+        rollback = {"action": "activate", "reason": "Back"}
+        assert visitor.post(f"{HOME}/versions/1", data=rollback).status_code == 403
+        assert "Version 1 is live" in text_of(visitor.submit(f"{HOME}/versions/1", **rollback))
+        assert visitor.get("/", headers={"x-forwarded-for": "192.0.2.1"}).url.path == SIGN_IN
+        server.new_key("first", "admin")
+        assert visitor.get("/").url.path == SIGN_IN
+
+
+def test_an_auditor_can_change_nothing(site):
+    auditor = Visitor(site.url, site.new_key("an-auditor", "auditor"))
+    before = site.admin.read("/audit/retail")
+    harmless = re.compile("sign-|look-up|/jobs/")
+    for path in (p for m, p in console_routes() if m == "POST" and not harmless.search(p)):
+        for action in ("approve", "reject", "withdraw", "activate"):
+            response = auditor.submit(path, action=action, reason="x", step="submit")
+            assert response.status_code == 403, (path, action)
+            assert "The role auditor may not" in text_of(response)
+    assert site.admin.read("/audit/retail") == before
+
+
+def test_a_key_for_other_models_sees_nothing_of_this_one_even_from_the_cache(site):
+    succeeded(Visitor(site.url, site.key).get(f"{HOME}/versions/3/offset.svg"))
+    limited = Visitor(site.url, site.new_key("cards-team", "admin", models=["cards"]))
+    for method, path in (route for route in console_routes() if "retail" in route[1]):
+        assert (limited.get if method == "GET" else limited.submit)(path).status_code == 403, path
+    for path in ("/", "/console/approvals"):
+        assert "retail" not in limited.get(path).text
+
+
+def test_the_cookie_is_guarded_and_is_no_key(site):
+    visitor = Visitor(site.url)
+    visitor.follow_redirects = False
+    header = visitor.submit(SIGN_IN, key=site.key).headers["set-cookie"].lower()
+    assert all(flag in header for flag in ("httponly", "samesite=lax", "max-age=28800"))
+    assert "secure" not in header
+    cookie = visitor.cookies[session.COOKIE]
+    content = urlsafe_b64decode(cookie.lstrip(".").split(".")[0] + "===")
+    assert site.key not in cookie
+    assert site.key.encode() not in content
+    for piece in (cookie, *re.findall(r"[\w-]{20,}", content.decode("latin-1"), re.ASCII)):
+        refused(Api(site.url, piece).get("/models"), 401)
+    refused(visitor.get("/models"), 401)
+
+
+@pytest.mark.parametrize("hint", [{"x-forwarded-proto": "https"}, {"origin": "https://pd.example"}])
+def test_behind_https_the_cookie_is_secure(site, hint):
+    visitor = Visitor(site.url)
+    visitor.follow_redirects = False
+    visitor.headers.update(hint)
+    assert "Secure" in visitor.submit(SIGN_IN, key=site.key).headers["set-cookie"]
+
+
+def test_a_session_holds_on_another_replica_and_an_edited_one_nowhere(site):
+    visitor = Visitor(site.url, site.key)
+    with Server(site.folder) as replica:
+        assert visitor.get(f"{replica.url}{HOME}").url.path == HOME
+    cookie = visitor.cookies[session.COOKIE]
+    visitor.cookies.clear()
+    edited = {"cookie": f"{session.COOKIE}={cookie[:9]}{'AB'[cookie[9] == 'A']}{cookie[10:]}"}
+    assert visitor.get(HOME, headers=edited).url.path == SIGN_IN
+
+
+def test_a_session_ends_with_its_key_with_its_time_and_on_signing_out(site, monkeypatch):
+    revoked, leaving = (Visitor(site.url, site.new_key(n, "analyst")) for n in ("gone", "leaves"))
+    end = datetime.now(UTC) + timedelta(seconds=2)
+    expiring = Visitor(site.url, site.new_key("brief", "analyst", expires_at=end))
+    revoke_key(site.context, "gone")
+    assert leaving.get("/console/sign-out").status_code == 404
+    assert leaving.get("/").url.path == "/"
+    leaving.submit("/console/sign-out")
+    time.sleep(max((end - datetime.now(UTC)).total_seconds(), 0))
+    for visitor in (revoked, leaving, expiring):
+        assert visitor.get("/").url.path == SIGN_IN
+    old = Visitor(site.url, site.key)
+    monkeypatch.setattr(session, "LIFETIME_SECONDS", -1)
+    assert old.get("/").url.path == SIGN_IN
+
+
+@pytest.mark.parametrize(
+    ("wanted", "reached"),
+    [
+        (f"{HOME}/diff?before=1&after=2", f"{HOME}/diff?before=1&after=2"),
+        ("//other.example", "/"),
+        ("/\\other.example", "/"),
+        ("https://other.example/console/", "/"),
+        ("/console/..//other.example", "/"),
+    ],
+)
+def test_signing_in_leads_back_only_to_our_own_pages(site, wanted, reached):
+    visitor = Visitor(site.url)
+    visitor.follow_redirects = False
+    assert visitor.submit(SIGN_IN, key=site.key, next=wanted).headers["location"] == reached
+
+
+def test_a_wrong_key_or_a_scorers_is_refused_and_not_sent_back(site):
+    response = Visitor(site.url).submit(SIGN_IN, key="cal_mistyped")
+    assert (response.status_code, refused_field(response)) == (401, "key")
+    assert "cal_mistyped" not in response.text
+    scorer = site.new_key("a-scorer", "scorer")
+    assert Visitor(site.url).submit(SIGN_IN, key=scorer).status_code == 403
+
+
+def test_a_signed_in_browser_opens_the_exports_under_a_strict_policy(site):
+    visitor = Visitor(site.url, site.key)
+    for tail in ("", "/audit?format=csv", "/audit/export", "/versions/1/export?format=sql"):
+        policy = succeeded(visitor.get(HOME + tail)).headers["content-security-policy"]
+        assert "default-src 'none'" in policy
+        assert "frame-ancestors 'none'" in policy
+        assert "unsafe" not in policy
+    assert "Validation report" in succeeded(visitor.get("/report/retail")).text
+    picture = succeeded(visitor.get(f"{HOME}/versions/3/offset.svg"))
+    assert "style" not in picture.text.replace("font-style", "")

@@ -47,7 +47,7 @@ class Columnar(Table):
         table = self._columns(positions)
         for start in range(0, table.num_rows, _BATCH_ROWS):
             part = table.slice(start, _BATCH_ROWS)
-            columns = list(map(_series, part.column_names, part.columns))
+            columns = list(map(_series, part.schema, part.columns))
             yield Batch(np.arange(start + 1, start + 1 + part.num_rows), columns)
 
     def extended(self, added: Added, numbers: IntArray, decimal: str | None) -> File:
@@ -115,12 +115,15 @@ class Parquet(Columnar):
         return File(out.getvalue(), PARQUET)
 
 
-def _series(header: str, column: pa.ChunkedArray) -> pl.Series:
+def _series(field: pa.Field, column: pa.ChunkedArray) -> pl.Series:
     """Numbers and flags as they are; text, dates and decimals as text."""
     kind = column.type
+    # An extension type means more than it stores: pandas keeps the period 2026Q1 as 224.
+    if isinstance(kind, pa.BaseExtensionType) or b"ARROW:extension:name" in (field.metadata or {}):
+        raise _unreadable(field)
     if pa.types.is_dictionary(kind) and column.num_chunks:
         return pl.concat(
-            _series(header, pa.chunked_array([chunk.dictionary])).gather(pl.Series(chunk.indices))
+            _series(field, pa.chunked_array([chunk.dictionary])).gather(pl.Series(chunk.indices))
             for chunk in column.chunks
         )
     if pa.types.is_floating(kind):
@@ -130,8 +133,17 @@ def _series(header: str, column: pa.ChunkedArray) -> pl.Series:
     try:
         text = pl.Series(column.cast(pa.large_string()))
     except pa.ArrowException:
-        raise InvalidInput(
-            f"Column {quoted(header)} holds neither numbers nor text. Convert it, or leave it out.",
-            code="unreadable_column",
-        ) from None
-    return text.str.replace(r" 00:00:00(\.0+)?Z?$", "") if pa.types.is_temporal(kind) else text
+        raise _unreadable(field) from None
+    return (
+        text.str.replace(r" 00:00:00(\.0+)?(Z|[-+]\d{4})?$", "")
+        if pa.types.is_temporal(kind)
+        else text
+    )
+
+
+def _unreadable(field: pa.Field) -> InvalidInput:
+    return InvalidInput(
+        f"Column {quoted(field.name)} holds no plain numbers, text or dates. "
+        "Convert it, or leave it out with ignore=HEADER.",
+        code="unreadable_column",
+    )

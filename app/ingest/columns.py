@@ -37,7 +37,7 @@ EXPLANATIONS = {
     Fault.EMPTY: "is empty. Fill it in.",
     Fault.NOT_A_NUMBER: "is not a finite number in the notation of the other rows. Correct it.",
     Fault.TWO_READINGS: "has a mark that could separate decimals or thousands. "
-    "Name the decimal mark with decimal=. or decimal=,",
+    "Give decimal=. or decimal=, to name the decimal mark.",
     Fault.MIXED_PERCENT: "differs from the rows above in having a percent sign or none. "
     "Write the whole column one way.",
     Fault.NOT_A_LABEL: f"is a spreadsheet's error, or no text of up to {MAX_LABEL} characters. "
@@ -217,5 +217,5 @@ class FlagColumn(_Coded):
 
 
 def _spelling(words: pl.Series) -> pl.Series:
-    """1.0 and 1,00 as 1."""
-    return words.str.replace(r"^([0-9])[.,]0+(e\+?0+)?$", "$1")
+    """1.0 and 1,00 as 1, and a database's 0e-10 as 0."""
+    return words.str.replace(r"^(?:([0-9])[.,]0+(?:e\+?0+)?|(0)e-[0-9]+)$", "$1$2")

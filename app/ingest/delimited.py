@@ -18,10 +18,13 @@ from app.schemas.files import FileOptions, Layout
 
 _HEAD_BYTES = 2**17
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 40, 8000
-_PIECE_BYTES, _PIECE_CELLS = 2**23, 2**22
+_PIECE_BYTES, _PIECE_CELLS = 2**22, 2**21
 _LONGEST_QUOTED_CELL = 2**15  # as in Excel
-# These spell other letters in plain ASCII, so a grade such as "A+AOk-" would be taken for them.
-_ESCAPE_ENCODINGS = ("utf-7", "hz")
+# What spreadsheets save in. Among all encodings, a lone "é" is taken for Thai, "A+AOk-" for UTF-7.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac-roman"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp932", "cp949", "gb18030", "big5"),
+)
 
 
 class Delimited(Grid):
@@ -100,14 +103,12 @@ def _as_utf8(content: bytes, named: str | None) -> tuple[bytes, str]:
             content,
             max_bytes=len(content) or 1,
             prefer_superset=False,
-            encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_MAC,
-            exclude_encodings=_ESCAPE_ENCODINGS,
+            include_encodings=_ENCODINGS,
         )["encoding"]
-        or "utf-8"
     )
     try:
         is_ready = not named and encoding in ("ascii", "utf-8")
-        text = content if is_ready else content.decode(encoding).encode()
+        text = content if is_ready else content.decode(encoding or "utf-8").encode()
     except (LookupError, UnicodeError):
         raise InvalidInput(
             "The file is not xlsx, Parquet or Arrow, nor text in "
@@ -118,7 +119,7 @@ def _as_utf8(content: bytes, named: str | None) -> tuple[bytes, str]:
         ) from None
     if b"\r" in text and re.search(rb"\r(?!\n)", text):
         text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return text, codecs.lookup(encoding).name
+    return text, codecs.lookup(encoding or "utf-8").name
 
 
 def _decoded(utf8: bytes) -> str:

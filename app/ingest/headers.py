@@ -80,7 +80,7 @@ def find_header(head: Sequence[Sequence[str]], options: FileOptions) -> int:
     if not any(map(str.strip, row)) or (any(map(_is_number, row)) and not has_scores(row, options)):
         raise InvalidInput(
             f"No header was found: row {index + 1} does not look like one. Put the names of the "
-            "columns above the data, and say which holds the scores with score=HEADER.",
+            "columns above the data, and give score=HEADER or, for CSV, separator=.",
             code="no_header",
         )
     return index

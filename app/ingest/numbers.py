@@ -22,11 +22,7 @@ def _grammar(mark: str) -> str:
 
 def _bare(cells: pl.Series) -> pl.Series:
     """Without padding, currency and percent signs."""
-    return (
-        cells.str.replace("%", "", literal=True)
-        .str.strip_chars(_PADDING)
-        .str.replace("−", "-", literal=True)
-    )
+    return cells.str.strip_chars(_PADDING + "%").str.replace("−", "-", literal=True)
 
 
 @dataclass

@@ -27,6 +27,8 @@ from app.ingest.table import File, Limits, Table
 from app.schemas.files import Account, DatasetOptions, FileOptions, Layout, Outline
 
 Values = FloatArray | BoolArray | Labels
+# A doubt about notation is not settled by dropping the rows that raise it.
+_DOUBTS = (Fault.TWO_READINGS, Fault.MIXED_PERCENT)
 
 
 @dataclass(frozen=True)
@@ -154,8 +156,7 @@ def _rows_to_keep(faults: Sequence[Faults], places: Places) -> BoolArray:
     kept = ~np.isin(places.numbers, options.skip_rows)
     faulty = kept & np.logical_or.reduce(faults)
     if isinstance(options, DatasetOptions) and options.skip_invalid and (kept & ~faulty).any():
-        # A doubt about notation is not settled by dropping the rows that raise it.
-        doubts = [np.isin(of, (Fault.TWO_READINGS, Fault.MIXED_PERCENT)) for of in faults]
+        doubts = [np.isin(of, _DOUBTS) for of in faults]
         kept &= ~faulty | np.logical_or.reduce(doubts)
         faulty &= kept
     if faulty.any():
@@ -175,9 +176,10 @@ def _first_fault(faults: Sequence[Faults], faulty: BoolArray, places: Places) ->
     rule = EXPLANATIONS[fault]
     if fault == Fault.NOT_A_FLAG and source.role == "outcome":
         rule += " If the column has other labels, name the one for the event with event=LABEL."
-    if count == 1:
+    is_doubt = fault in _DOUBTS
+    if count == 1 and not is_doubt:
         rule += f" To leave the row out, give skip_rows={places.numbers[index]}."
-    elif fault not in (Fault.TWO_READINGS, Fault.MIXED_PERCENT):
+    elif not is_doubt:
         rule += f" In all, {count:,} rows have an empty or unreadable cell"
         can_skip = isinstance(places.options, DatasetOptions) and count < len(faulty)
         rule += "; skip_invalid=true leaves them out." if can_skip else "."

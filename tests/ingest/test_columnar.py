@@ -2,6 +2,7 @@ from datetime import date, datetime
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -65,6 +66,13 @@ def test_a_missing_or_bad_value_is_refused_at_its_row(bad):
 
 def test_a_column_of_lists_is_named():
     assert refusal(arrow({"score": [[0.1], [0.2]]})).code == "unreadable_column"
+
+
+@pytest.mark.parametrize("write", [arrow, parquet])
+def test_a_period_of_pandas_is_not_read_as_its_ordinal(write):
+    frame = pd.DataFrame({"score": [0.1], "period": pd.period_range("2026Q1", periods=1, freq="Q")})
+
+    assert refusal(write(frame)).code == "unreadable_column"
 
 
 def test_small_files_that_inflate_past_the_limits_are_refused():

@@ -27,7 +27,8 @@ def test_numbers_are_read_as_written(cells, values):
 
 
 @pytest.mark.parametrize(
-    "cell", ["NaN", "inf", "1e999", "n/a", "#N/A", "0,5", "1,23.4", "1 2", "0x10", "1_0", "-", "."]
+    "cell",
+    ["NaN", "inf", "1e999", "n/a", "#N/A", "0,5", "1,23.4", "1 2", "0x10", "1_0", "5%5", "-", "."],
 )
 def test_a_cell_that_is_no_number_is_refused_at_its_row(cell):
     error = refusal(under("score", "0.1", "0.2", cell))
@@ -69,7 +70,8 @@ def test_a_percent_sign_only_in_the_header_is_asked_about():
 
 
 @pytest.mark.parametrize(
-    "cells", [("Yes", "no"), ("TRUE", "False"), ("1.0", "0.0"), ("1,00", " 0"), ("Y", "N")]
+    "cells",
+    [("Yes", "no"), ("TRUE", "False"), ("1.0", "0.0"), ("1,00", " 0"), ("Y", "N"), ("1", "0E-10")],
 )
 def test_outcomes_in_common_spellings(cells):
     assert columns(under("outcome", *cells))["outcomes"] == [True, False]

@@ -92,6 +92,12 @@ def test_ascii_is_not_taken_for_an_escape_encoding():
     assert columns("score,grade\n0.1,A+AOkA6Q-\n")["grades"] == ["A+AOkA6Q-"]
 
 
+def test_one_accent_far_down_a_windows_file_is_read():
+    content = b"score,segment\n" + b"0.1,a\n" * 50_000 + "0.2,Crédit\n".encode("cp1252")
+
+    assert reading(content).rows.segments.names == ("Crédit", "a")
+
+
 def test_text_that_starts_like_zlib_is_text():
     assert columns("x^2,score\nx^3,0.5\n") == {"scores": [0.5]}
 

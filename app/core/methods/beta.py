@@ -78,17 +78,18 @@ def _best_on_a_bound(
     if not any(fits):
         raise no_optimum("beta", SEPARATED)
     rising = [
-        (column, *fit.coefficients.tolist())
+        (column, float(fit.coefficients[0]), float(fit.coefficients[1]))
         for column, fit in zip(columns, fits, strict=True)
         if fit and fit.coefficients[1] * sample.scale.sign > 0
     ]
     if not rising:
         raise wrong_direction(sample.scale, "beta finds no slope in that direction")
-    if len(rising) > 1:
-        rising.sort(
-            key=lambda f: log_likelihood(f[1] + f[2] * f[0], sample.weight, sample.event_weight)
-        )
-    column, level, slope = rising[-1]
+
+    def height(face: tuple[FloatArray, float, float]) -> float:
+        column, level, slope = face
+        return log_likelihood(level + slope * column, sample.weight, sample.event_weight)
+
+    column, level, slope = max(rising, key=height) if len(rising) > 1 else rising[0]
     return (level, slope, 0.0) if column is low else (level, 0.0, slope)
 
 

@@ -84,7 +84,7 @@ def _quantile_knots(groups: Sample, count: int) -> FloatArray:
     if knots[-1] - knots[0] < 1e-60:
         raise no_optimum("spline", "the scores are too close together")
     # Knots that nearly coincide add nothing but rounding error.
-    return knots[np.diff(knots, prepend=-np.inf) > 1e-3 * (knots[-1] - knots[0])]
+    return knots.compress(np.diff(knots, prepend=-np.inf) > 1e-3 * (knots[-1] - knots[0]))
 
 
 def _cross_validated_penalty(groups: Sample, basis: NaturalBasis) -> float:

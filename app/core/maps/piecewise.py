@@ -93,18 +93,18 @@ class Segments:
 
     @cached_property
     def _table(self) -> FloatArray:
-        following = np.append(self.levels[1:], self.levels[-1])
-        widths = np.append(np.diff(self.knots), 1.0)
-        low, high = np.minimum(self.levels, following), np.maximum(self.levels, following)
-        return np.array([self.knots, widths, self.levels, following - self.levels, low, high])
+        # A rise one float short of the truth cannot round past the next level.
+        rises = np.nextafter(np.diff(self.levels, append=self.levels[-1]), 0.0)
+        return np.column_stack(
+            [self.knots, np.append(np.diff(self.knots), 1.0), self.levels, rises]
+        )
 
     def apply(self, scores: FloatArray) -> FloatArray:
         # np.interp overflows between very close knots, and can round past the next level.
         held = np.minimum(np.maximum(scores, self.knots[0]), self.knots[-1])
         segment = self.knots[1:].searchsorted(held, "right")
-        knot, width, level, rise, low, high = self._table.take(segment, axis=1)
+        knot, width, level, rise = self._table.take(segment, axis=0).T
         line: FloatArray = level + (held - knot) / width * rise
-        np.minimum(np.maximum(line, low, out=line), high, out=line)
         return line
 
     def is_monotone(self, sign: float) -> bool:

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from app.cli import demo, keys, proof, serve
+from app.cli.daily.menu import add_daily_commands
 from app.errors import CalibrantError
 
 app = typer.Typer(
@@ -13,6 +14,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+add_daily_commands(app)
 
 ON_THE_SERVER = "On the server's machine"
 

@@ -1,0 +1,105 @@
+"""Text and tables on a terminal. What users wrote stays text: no markup, and no escapes."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TextIO
+
+_UNWRAPPED = 100_000
+
+
+class Number(str):
+    """A cell that is set flush right, and never broken."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """A column in which every cell is None is left out."""
+
+    headers: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+Block = str | Heading | Table
+
+
+def inert(text: str) -> str:
+    """Text on one line, with whatever could steer a terminal spelt out."""
+    return "".join(c if c.isprintable() else " " if c.isspace() else ascii(c)[1:-1] for c in text)
+
+
+def percent(share: float | None) -> Number | None:
+    if share is None:
+        return None
+    return Number(f"{share:.2%}" if share >= 0.001 or not share else f"{100 * share:.2g}%")
+
+
+def figure(value: float | None, form: str = ".3f") -> Number | None:
+    return None if value is None else Number(format(value, f"z{form}"))
+
+
+def p_value(value: float | None) -> Number | None:
+    return Number("<0.001") if value is not None and value < 0.001 else figure(value)
+
+
+def show(blocks: Iterable[Block], stream: TextIO | None = None) -> None:
+    """On a terminal, lines are wrapped to its width; in a pipe, each row stays one line."""
+    from rich.console import Console
+    from rich.text import Text
+
+    stream = stream or sys.stdout
+    console = Console(file=stream, width=None if stream.isatty() else _UNWRAPPED)
+    previous: Block | None = None
+    for block in blocks:
+        is_prose = isinstance(block, str) and isinstance(previous, str)
+        if previous is not None and not (is_prose or isinstance(previous, Heading)):
+            console.print()
+        if isinstance(block, Table):
+            header, *lines = _lines(block, console.width) or ["(none)"]
+            console.print(Text(header, style="dim"), soft_wrap=True)
+            stream.writelines(f"{line}\n" for line in lines)
+        elif isinstance(block, Heading):
+            console.print(Text(inert(block.text), style="bold"))
+        else:
+            console.print(Text(inert(block)))
+        previous = block
+
+
+def _lines(table: Table, width: int) -> list[str]:
+    """Only the last column is ever wrapped, so that no figure is cut."""
+    from textwrap import wrap
+
+    from rich.cells import cell_len
+
+    columns = []
+    for header, *cells in zip(table.headers, *table.rows, strict=True):
+        if all(cell is None for cell in cells):
+            continue
+        is_numeric = any(isinstance(cell, Number) or type(cell) is int for cell in cells)
+        texts = [inert(str(header)), *(_text(cell, "–" if is_numeric else "") for cell in cells)]
+        widest = max(map(cell_len, texts))
+        gaps = [" " * (widest - cell_len(text)) for text in texts]
+        columns.append([g + t if is_numeric else t + g for g, t in zip(gaps, texts, strict=True)])
+    lines = []
+    for *first, last in zip(*columns, strict=True):
+        start = "".join(f"{cell}  " for cell in first)
+        room = max(width - cell_len(start), 16)
+        head, *rest = wrap(last.rstrip(), room) or [""]
+        lines += [(start + head).rstrip(), *(" " * cell_len(start) + line for line in rest)]
+    return lines
+
+
+def _text(cell: object, nothing: str) -> str:
+    if isinstance(cell, bool):
+        return "yes" if cell else "no"
+    if isinstance(cell, int):
+        return f"{cell:,}"
+    if isinstance(cell, datetime):
+        return f"{cell:%Y-%m-%d %H:%M}"
+    return nothing if cell is None else inert(str(cell))

@@ -1,0 +1,1 @@
+"""Answers as text and tables. Each view yields blocks for `screen.show`."""

@@ -1,0 +1,1 @@
+"""The server's answers, as objects whose attributes are the API's fields."""

@@ -1,0 +1,122 @@
+"""Models, their policies and their histories."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from calibrant_client.results.base import Result
+from calibrant_client.results.versions import DataSummary, Status, Version
+
+
+class Waiting(Result):
+    """A version on its way to going live. `chain` is what goes live with it."""
+
+    version: int
+    status: Literal["pending", "scheduled"]
+    chain: list[int]
+    proposer: str
+    reason: str | None
+    effective_from: datetime | None
+    rollback: bool
+
+
+class WaitingChange(Waiting):
+    model_id: str
+
+
+class Policy(Result):
+    four_eyes: bool
+    asset_correlation: float | None
+    horizon_months: int | None
+
+
+class ProposedPolicy(Result):
+    policy: Policy
+    author: str
+    reason: str | None
+
+
+class PolicyInForce(Policy):
+    server_four_eyes: bool
+    pending: ProposedPolicy | None
+
+
+class ModelSummary(Result):
+    model_id: str
+    live_version: int | None
+    versions: int | None
+    method: str | None
+    mean: float | None
+    waiting: list[Waiting]
+    last_action: str
+    last_actor: str
+    changed_at: datetime
+    intact: bool
+
+
+class Model(Result):
+    model_id: str
+    live_version: int | None
+    versions: int
+    live: Version | None
+    waiting: list[Waiting]
+    policy: PolicyInForce
+
+
+class Difference(Result):
+    field: str
+    before: Any
+    after: Any
+
+
+class LargestMove(Result):
+    score: float
+    segment: str | None
+    before: float
+    after: float
+    move: float
+
+
+class Diff(Result):
+    model_id: str
+    before: int
+    after: int
+    changes: list[Difference]
+    largest_move: LargestMove | None
+    note: str | None
+
+
+class AuditEvent(Result):
+    _shown = ("seq", "at", "actor", "action", "version", "reason")
+
+    seq: int
+    at: datetime
+    actor: str
+    action: str
+    version: int | None
+    status: Status | None
+    live_version: int | None
+    reason: str | None
+    details: dict[str, Any]
+    previous_hash: str
+    hash: str
+
+
+class Audit(Result):
+    model_id: str | None
+    live_version: int | None
+    events: list[AuditEvent]
+
+
+class Verification(Result):
+    ok: bool
+    checked: list[str]
+    failure: str | None
+
+
+class Dataset(DataSummary):
+    event_rate: float | None
+    holds: list[str]
+
+
+class UploadedDataset(Dataset):
+    understood: dict[str, Any]

@@ -1,0 +1,1 @@
+"""How calls travel: their bodies, their retries, and blocking or async delivery."""

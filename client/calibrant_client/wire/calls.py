@@ -1,0 +1,180 @@
+"""A call to the server as a value, and how keywords become one.
+
+An operation is a generator, a `Plan`: it yields calls, is sent their answers, and returns its
+result. It does no I/O, so the same one serves the blocking client and the async one.
+"""
+
+import json
+import uuid
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date
+from decimal import Decimal
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import httpx
+import numpy as np
+
+from calibrant_client import columns
+from calibrant_client.columns import Column
+from calibrant_client.errors import InvalidInput, ServerError
+from calibrant_client.files import File, as_file
+from calibrant_client.wire import arrow
+
+# From here on, Arrow saves more than its slower way through the server costs.
+BINARY_ROWS = 2_000
+# From here on, heavy work is worth a job, which outlasts a proxy's timeout and a restart.
+LONG_BYTES = 2**25
+
+T = TypeVar("T")
+Fields = Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Call:
+    """With a `file`, the call is a form, and any `body` is its `request` field.
+
+    A call is `repeatable` if sending it twice does no more than sending it once.
+    """
+
+    method: str
+    path: str
+    query: Fields = field(default_factory=dict)
+    body: bytes | None = field(default=None, repr=False)
+    file: File | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    repeatable: bool = True
+    stores: bool = False
+    timeout: float | None = None
+    heavy: bool = False
+    is_long: bool = False
+
+    def as_heavy(self, long_from: int = LONG_BYTES) -> "Call":
+        """The same call, marked as one that may run as a job, and as long if its body is large."""
+        size = len(self.file.content if self.file else self.body or b"")
+        return replace(self, heavy=True, is_long=size >= long_from)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A successful response. `resent` says that an earlier attempt may have arrived too."""
+
+    response: httpx.Response
+    resent: bool = False
+
+    def json(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads(self.response.content))
+        except (ValueError, TypeError):
+            raise ServerError(
+                "What answered is no Calibrant server. Check the address.", code="not_calibrant"
+            ) from None
+
+
+Plan = Generator[Call, Answer, T]
+
+
+def path(*parts: object) -> str:
+    if any(not str(part).strip(".") for part in parts):
+        raise InvalidInput("A name cannot be empty, or only dots.")
+    return "".join(f"/{quote(str(part), safe='')}" for part in parts)
+
+
+def get(route: str, **query: object) -> Call:
+    return Call("GET", route, query)
+
+
+def post(route: str, fields: Fields, method: str = "POST") -> Call:
+    headers = {"Content-Type": "application/json"}
+    return Call(method, route, body=encoded(given(fields)), headers=headers)
+
+
+def post_data(route: str, fields: Fields) -> Call:
+    """A request with rows. A file, or columns that are long, travel beside its JSON."""
+    file, plain = split_off_rows(fields)
+    if file is None:
+        return post(route, plain).as_heavy()
+    return Call("POST", route, body=encoded(plain), file=file).as_heavy()
+
+
+def post_change(
+    route: str,
+    fields: Fields,
+    *,
+    keyed: bool = True,
+    build: Callable[[str, Fields], Call] = post_data,
+) -> Call:
+    """A request that stores something, under a key by which the server knows a repeat."""
+    plain = dict(fields)
+    key = plain.pop("idempotency_key", None) or (uuid.uuid4() if keyed else None)
+    call = build(route, plain)
+    headers = {**call.headers, "Idempotency-Key": quote(str(key))} if key else call.headers
+    return replace(call, headers=headers, stores=not plain.get("dry_run"))
+
+
+def split_off_rows(fields: Fields) -> tuple[File | None, dict[str, object]]:
+    """The rows as a file, where they are one or are many, and the fields that are left."""
+    plain = given(fields)
+    if isinstance(where := plain.get("where"), Mapping):
+        plain["where"] = {name: columns.labels(name, each) for name, each in given(where).items()}
+    names = [name for name in columns.NAMES if name in plain and not _is_table(plain[name])]
+    rows = columns.checked({name: plain.pop(name) for name in names})
+    if "file" in plain:
+        if rows:
+            raise InvalidInput(f"Give a file or columns ({', '.join(rows)}), not both.")
+        return as_file(plain.pop("file")), plain
+    if len(rows.get("scores", ())) < BINARY_ROWS:
+        return None, plain | rows
+    return arrow_file(rows), plain
+
+
+def arrow_file(rows: Mapping[str, Column]) -> File:
+    scores = np.asarray(rows["scores"])
+    members = {"scores": scores}
+    if scores.ndim > 1:
+        members = {f"scores_{index}": column for index, column in enumerate(scores.T)}
+    others = {name: column for name, column in rows.items() if name != "scores"}
+    weight = "weights" if "weights" in rows else None  # or it might be taken for counts
+    return File(arrow.write(members | others), score=list(members), weight=weight)
+
+
+def given(fields: Fields) -> dict[str, object]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def encoded(fields: Fields) -> bytes:
+    try:
+        return json.dumps(fields, default=_plain, allow_nan=False).encode()
+    except ValueError:
+        raise InvalidInput("A number in the request is NaN or infinite. Correct it.") from None
+
+
+def as_text(fields: Fields) -> dict[str, list[str]]:
+    """Fields for a query string or a form."""
+    values = json.loads(encoded(given(fields)))
+    return {
+        name: [each if isinstance(each, str) else json.dumps(each) for each in _listed(value)]
+        for name, value in values.items()
+    }
+
+
+def _listed(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
+
+
+def _is_table(value: object) -> bool:
+    """`grades` is a column of names on most routes, and a table of records on some."""
+    return isinstance(value, list | tuple) and bool(value) and isinstance(value[0], Mapping)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, Decimal):
+        return float(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise InvalidInput(f"A {type(value).__name__} cannot be sent. Use numbers, text and lists.")

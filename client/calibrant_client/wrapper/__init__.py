@@ -1,0 +1,1 @@
+"""`CalibratedModel`, and the handling of estimators and folds that it needs."""

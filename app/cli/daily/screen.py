@@ -44,6 +44,10 @@ def figure(value: float | None, form: str = ".3f") -> Number | None:
     return None if value is None else Number(format(value, f"z{form}"))
 
 
+def signed(value: float | None, decimals: int = 4) -> Number | None:
+    return None if value is None else Number(f"{value:+z.{decimals}f}")
+
+
 def p_value(value: float | None) -> Number | None:
     return Number("<0.001") if value is not None and value < 0.001 else figure(value)
 

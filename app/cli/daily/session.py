@@ -118,7 +118,8 @@ def _running_bar() -> "Progress":
     bar = progress.Progress(
         "Working",
         *columns,
-        console=Console(stderr=True),
+        console=(console := Console(stderr=True)),
+        disable=not console.is_interactive,
         transient=True,
         redirect_stdout=False,
         redirect_stderr=False,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from app.cli.daily.screen import Block, Heading, Number, Table, figure, p_value, percent
+from app.cli.daily.screen import Block, Heading, Number, Table, figure, p_value, percent, signed
 from app.cli.daily.views.versions import warnings
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ def monitor(found: Monitor) -> Iterator[Block]:
                 each.obligors,
                 percent(each.mean_pd),
                 percent(each.default_rate),
-                figure(each.level.value, "+.2f"),
+                signed(each.level.value, 2),
                 figure(each.slope.value, ".2f"),
                 figure(each.auc.value, ".2f"),
                 each.portfolio.light,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from app.cli.daily.screen import Block, Heading, Number, Table, figure, p_value, percent
+from app.cli.daily.screen import Block, Heading, Number, Table, figure, p_value, percent, signed
 
 if TYPE_CHECKING:
     from calibrant_client.results import versions as results
@@ -56,7 +56,7 @@ def in_full(version: results.Version) -> Iterator[Block]:
             [
                 (
                     o.version,
-                    figure(o.delta, "+.4f"),
+                    signed(o.delta),
                     percent(o.pre_mean),
                     percent(o.post_mean),
                     o.rationale,
@@ -104,7 +104,7 @@ def _fit(version: results.Version) -> Iterator[Block]:
         )
     yield from _guardrails(version.guardrails_before, version.guardrails_after)
     if shifts := version.segment_shifts:
-        yield Table(("segment", "shift"), [(k, figure(v, "+.4f")) for k, v in shifts.items()])
+        yield Table(("segment", "shift"), [(k, signed(v)) for k, v in shifts.items()])
 
 
 def _offset(version: results.Version) -> Iterator[Block]:
@@ -118,11 +118,11 @@ def _offset(version: results.Version) -> Iterator[Block]:
         ("delta", "odds factor", "mean before", "mean after", "total delta", "on"),
         [
             (
-                figure(last.delta, "+.4f"),
+                signed(last.delta),
                 figure(last.odds_factor, ".4f"),
                 percent(last.pre_mean),
                 percent(last.post_mean),
-                figure(version.total_delta, "+.4f") if len(version.offsets) > 1 else None,
+                signed(version.total_delta) if len(version.offsets) > 1 else None,
                 book,
             )
         ],

@@ -29,6 +29,10 @@ class OpenModel(Model):
     book: LatestBook | None
     state: str  # differs whenever anything about the model does
 
+    @property
+    def four_eyes(self) -> bool:
+        return self.policy.four_eyes or self.policy.server_four_eyes
+
     def require_state(self, seen: str | None) -> None:
         if seen != self.state:
             raise Conflict("The model changed since the page was opened.", code="stale_version")

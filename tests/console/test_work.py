@@ -1,10 +1,11 @@
 """The forms that change a model."""
 
 import re
+from itertools import product
 
 import pytest
 
-from tests.console.visitor import Visitor, refused_field, text_of
+from tests.console.visitor import Visitor, hidden_fields, refused_field, text_of
 from tests.support.books import book
 from tests.support.servers import Server, new_id, succeeded
 
@@ -183,3 +184,25 @@ def test_an_uploaded_cohort_reaches_the_monitor(api, visitor):
     path = f"/console/models/{model}/outcomes"
     page = visitor.submit(path, visitor.get(path, params={"dataset": dataset}), period="2025Q1")
     assert f"2025Q1 1 2,000 {data['outcomes'].sum()} " in text_of(page)
+
+
+JUNK = ["", "\x00", "-1", "9" * 30, "1e99", "0001-01-01", "<b>", "é" * 5000]
+
+
+def test_junk_in_any_field_is_refused_and_never_breaks_a_page(api, visitor):
+    model = api.fit(method="identity", scores=[0.1, 0.2], outcomes=[0, 1])
+    dataset = dataset_in(uploaded(visitor, "score,outcome\n0.1,0\n0.3,1\n"))
+    preview = hidden_fields(previewed(visitor, model))
+    offset = {"step": "submit", "reason": "", "lgd": "", "asset_class": "", "effective_from": ""}
+    forms = {
+        "offset": preview | offset,
+        "look-up": {"scores": "0.1", "segments": "", "as_of": "", "as_of_time": ""},
+        "versions/1": {"action": "activate", "reason": "x", "expected_version": "1"},
+        "outcomes": {"dataset": dataset, "period": "", "start": "", "version": ""},
+    }
+    for tail, fields in forms.items():
+        for name, junk in product(fields.keys() - {"csrf_token"}, JUNK):
+            response = visitor.submit(f"/console/models/{model}/{tail}", **fields | {name: junk})
+            assert response.status_code < 500, (tail, name, junk[:9])
+    for junk in JUNK:
+        assert visitor.get("/", params={"search": junk}).status_code < 500

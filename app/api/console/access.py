@@ -8,7 +8,6 @@ from fastapi import Query, Request, Response
 from app.api.console import session
 from app.api.console.forms import Form, FormDep
 from app.api.console.routing import OPEN, SIGN_IN, new_router, page, redirect
-from app.errors import Unauthenticated
 from app.services.context import Permission
 from app.services.keys import KeyRegister, hash_of
 from app.services.serving import Serving
@@ -29,14 +28,11 @@ async def sign_in_form(
 async def sign_in(request: Request, form: FormDep) -> Response:
     with form.keeping_errors():
         key_hash = hash_of(form.required("key", "Paste your key."))
-        try:
-            (await _register(request)).caller(key_hash).require(Permission.READ)
-        except Unauthenticated as error:
-            error.field = "key"
-            form.refuse(error)
-        else:
-            session.begin(request, key_hash)
-            return redirect(request, _way_back(form))
+        (await _register(request)).caller(key_hash).require(Permission.READ)
+        session.begin(request, key_hash)
+        return redirect(request, _way_back(form))
+    if form.error:
+        form.error.field = "key"
     return await _form_page(request, form)
 
 

@@ -13,10 +13,11 @@ from app.api.console.routing import HEAVY_CHANGE, new_router, page
 from app.api.routing import ContextDep
 from app.core.methods import METHODS
 from app.errors import Conflict, InvalidInput, NotFound
+from app.ledger.events import SERVER_CHAIN
 from app.schemas.common import DatasetId, ModelId
 from app.schemas.fitting import FitRequest, SelectRequest
 from app.schemas.versions import Version
-from app.services import datasets, fitting, models, pages
+from app.services import datasets, fitting, models, pages, policy
 from app.services.context import Context
 
 router = new_router(JobRoute)
@@ -32,7 +33,7 @@ def fit_form(
     request: Request, context: ContextDep, dataset: DatasetId, model: ModelId | None = None
 ) -> Response:
     form = Form({"dataset": dataset, "model": model or ""})
-    return page(request, "fit", **_shown(context, form), preview=None)
+    return page(request, "fit", status=200, **_shown(context, form), preview=None)
 
 
 @router.post(FIT, **HEAVY_CHANGE)
@@ -42,7 +43,7 @@ def fit(request: Request, form: FormDep, context: ContextDep) -> Response:
         form.values["method"] = method
     if step == "submit":
         with form.keeping_errors():
-            terms = {
+            terms: dict[str, object] = {
                 "reason": form.reason(),
                 "effective_from": form.instant("effective_from", time.min),
                 "expected_version": form.whole("expected_version"),
@@ -55,19 +56,22 @@ def fit(request: Request, form: FormDep, context: ContextDep) -> Response:
 
 
 def _shown(context: Context, form: Form) -> dict[str, object]:
-    model_id = form.text("model")
+    model = pages.open_model(context, _checked(form.text("model"))) if form.text("model") else None
     return {
         "form": form,
-        "model": pages.open_model(context, _checked(model_id)) if model_id else None,
-        "data": datasets.show_dataset(context, form.required("dataset")),
+        "model": model,
+        "four_eyes": (model or policy.show_policy(context, SERVER_CHAIN)).four_eyes,
+        "data": datasets.show_dataset(context, form.dataset()),
         "methods": _OFFERED,
     }
 
 
 def _fitted(context: Context, form: Form, terms: dict[str, object]) -> Version:
     fields = terms | {
-        "model_id": form.text("model") or _unused_name(context, form),
-        "dataset": form.required("dataset"),
+        "model_id": _checked(form.text("model"))
+        if form.text("model")
+        else _unused_name(context, form),
+        "dataset": form.dataset(),
         "score_type": form.required("score_type", "Say what the scores are."),
         "higher_is": form.required("higher_is", "Say which way the scores run."),
         "anchor": form.text("anchor"),

@@ -12,7 +12,7 @@ from fastapi import Depends, Request
 from pydantic import ValidationError
 
 from app.api import problems
-from app.errors import CalibrantError, InvalidInput, Unauthenticated
+from app.errors import CalibrantError, InvalidInput
 from app.services.context import Context
 
 _NUMBER = re.compile(r"[+-]?(\d{1,20}([.,]\d{0,30})?|[.,]\d{1,30})(e[+-]?\d\d?)?", re.A | re.I)
@@ -52,8 +52,6 @@ class Form:
         """Leave the block at a refusal, so that the route goes on to show the form again."""
         try:
             yield
-        except Unauthenticated:
-            raise
         except CalibrantError as error:
             self.refuse(error)
         except ValidationError as error:
@@ -77,6 +75,11 @@ class Form:
 
     def reason(self) -> str:
         return self.required("reason", _WORDING["reason_required"])
+
+    def dataset(self) -> str:
+        if not re.fullmatch("[0-9a-f]{64}", dataset := self.values.get("dataset", "")):
+            raise InvalidInput("Upload a file first.")
+        return dataset
 
     def is_ticked(self, name: str) -> bool:
         return self.text(name) is not None

@@ -19,7 +19,7 @@ from app.services.versions import show_version
 router = new_router()
 
 MODEL = "/console/models/{model_id}"
-Typed = Annotated[str, Query(max_length=200)]
+Typed = Annotated[str, Query(max_length=200, pattern=r"^[^\x00]*$")]
 
 
 @router.get("/", **READ)

@@ -40,7 +40,7 @@ def record(request: Request, model_id: ModelId, form: FormDep, context: ContextD
     with form.keeping_errors():
         cohort = OutcomesRequest(
             model_id=model_id,
-            dataset=form.required("dataset"),
+            dataset=form.dataset(),
             period=form.required("period", "Name the period, as in 2026Q1."),
             start=form.instant("start", time.min),
             version=form.whole("version"),
@@ -53,5 +53,5 @@ def record(request: Request, model_id: ModelId, form: FormDep, context: ContextD
 
 def _form_page(request: Request, context: Context, model_id: str, form: Form) -> Response:
     shown = pages.open_model(context, model_id)
-    data = datasets.show_dataset(context, form.required("dataset"))
+    data = datasets.show_dataset(context, form.dataset())
     return page(request, "outcomes", status=form.status, model=shown, form=form, data=data)

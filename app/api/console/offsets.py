@@ -81,7 +81,7 @@ def _fingerprint(preview: Version) -> str:
 
 def _terms(context: Context, model_id: str, form: Form) -> dict[str, object]:
     book = form.required("sample", "Choose a book.")
-    source = {"dataset": form.required("dataset")} if book == "upload" else {"sample": book}
+    source = {"dataset": form.dataset()} if book == "upload" else {"sample": book}
     return {
         "model_id": model_id,
         **source,

@@ -79,7 +79,7 @@ def change(ratio: float) -> str:
 
 
 def signed(delta: float) -> str:
-    """A shift in log-odds, with places enough for a sum of them to add up on the page."""
+    """A shift in log-odds."""
     return _minus(f"{delta:+.3f}" if abs(delta) >= 0.01 else f"{delta:+.2g}") if delta else "0"
 
 

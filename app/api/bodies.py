@@ -1,5 +1,6 @@
 """Reading a request's body within its limit, and parsing JSON strictly."""
 
+import io
 from typing import Any
 
 import jiter
@@ -14,16 +15,16 @@ MOST_VALUES_PER_ROW = 6
 
 
 async def read_body(receive: Receive, declared: bytes | str | None, limit: int) -> bytes:
-    size, chunks = int(declared or 0), []
+    # One growing buffer: chunks that are joined take twice the memory, and keep it.
+    size, body = int(declared or 0), io.BytesIO()
     received = 0
     while max(size, received) <= limit:
         message = await receive()
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
-        chunks.append(chunk := message.get("body", b""))
-        received += len(chunk)
+        received += body.write(message.get("body", b""))
         if received <= limit and not message.get("more_body"):
-            return b"".join(chunks)
+            return body.getvalue()
     remedy = "This route takes no bulk data."
     if limit != SMALL_BODY_BYTES:
         remedy = "Send fewer rows, send Parquet or Arrow, or raise CALIBRANT_MAX_BODY_BYTES."

@@ -35,7 +35,7 @@ def compare(context: Context, model_id: str, query: DiffQuery) -> Diff:
     before = find_version(context, Read(model_id=model_id, version=earlier))
     with context.database.read() as connection:
         old, new = (
-            describe(connection, each).model_dump(mode="json", include=_COMPARED)
+            describe(connection, each, most_offsets=1).model_dump(mode="json", include=_COMPARED)
             for each in (before, after)
         )
     move, note = None, None

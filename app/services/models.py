@@ -44,7 +44,7 @@ def list_models(context: Context, page: ModelPage) -> Models:
     )
 
 
-def show_model(context: Context, model_id: str) -> Model:
+def show_model(context: Context, model_id: str, most_offsets: int | None = None) -> Model:
     context.caller.require(Permission.READ, model_id)
     with context.database.read() as connection:
         standing = standing_of(connection, model_id)
@@ -53,7 +53,7 @@ def show_model(context: Context, model_id: str) -> Model:
             model_id=model_id,
             live_version=standing.live,
             versions=standing.versions,
-            live=describe(connection, live) if live else None,
+            live=describe(connection, live, most_offsets) if live else None,
             waiting=list(standing.waiting),
             policy=policy_in_force(connection, standing),
         )

@@ -52,10 +52,10 @@ def find_version(
         return load(connection, read.model_id, number)
 
 
-def show_version(context: Context, read: Read) -> Version:
+def show_version(context: Context, read: Read, most_offsets: int | None = None) -> Version:
     version = find_version(context, read)
     with context.database.read() as connection:
-        return describe(connection, version)
+        return describe(connection, version, most_offsets)
 
 
 def list_versions(context: Context, model_id: str, page: Page) -> Versions:
@@ -124,15 +124,19 @@ def no_such_model(model_id: str) -> NotFound:
     )
 
 
-def offsets_of(connection: Connection, record: VersionRecord) -> list[OffsetRecord]:
-    """The offsets in force in a version, oldest first."""
+def offsets_of(
+    connection: Connection, record: VersionRecord, most: int | None = None
+) -> list[OffsetRecord]:
+    """The offsets in force in a version, or only the `most` latest; oldest first."""
     below = record.previous_offset
-    stack = versions.offset_records(connection, record.model_id, below) if below else []
+    stack = versions.offset_records(connection, record.model_id, below, most) if below else []
     records = [*map(VersionRecord.model_validate_json, stack), record]
-    return [each.offset for each in records if each.offset]
+    return [each.offset for each in records if each.offset][-most if most else 0 :]
 
 
-def describe(connection: Connection, version: StoredVersion) -> Version:
+def describe(
+    connection: Connection, version: StoredVersion, most_offsets: int | None = None
+) -> Version:
     """A version in full, with its status as of now."""
     record, pipeline, number = version.record, version.pipeline, version.number
     status: Status = "preview"
@@ -141,7 +145,7 @@ def describe(connection: Connection, version: StoredVersion) -> Version:
         standing = standing_of(connection, record.model_id)
         recorded = versions.last_statuses(connection, record.model_id, number, number)
         status, waiting = standing.status_of(number, recorded[number]), standing.entry_for(number)
-    offsets = offsets_of(connection, record)
+    offsets = offsets_of(connection, record, most_offsets)
     shown = {
         "status": status,
         "effective_from": waiting and waiting.effective_from,

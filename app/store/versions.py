@@ -3,7 +3,16 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, exists, insert, select, tuple_
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Integer,
+    exists,
+    insert,
+    literal_column,
+    select,
+    tuple_,
+)
 
 from app.ledger.canonical import digest
 from app.ledger.content import VersionRow
@@ -57,14 +66,19 @@ def records(
     return found
 
 
-def offset_records(connection: Connection, model_id: str, last: int) -> list[bytes]:
-    """The records of version `last` and of those whose offsets lie under it, oldest first."""
+def offset_records(
+    connection: Connection, model_id: str, last: int, most: int | None = None
+) -> list[bytes]:
+    """The records of version `last` and of the `most` whose offsets lie under it, oldest first."""
     step = select(versions.c.version, versions.c.previous_offset, versions.c.seq, versions.c.record)
     step = step.where(versions.c.model_id == model_id)
-    stack = step.where(versions.c.version == last).cte(recursive=True)
+    top = step.add_columns(literal_column("0", Integer).label("depth"))
+    stack = top.where(versions.c.version == last).cte(recursive=True)
     stack = stack.union_all(
-        step.where(
-            versions.c.version == stack.c.previous_offset, versions.c.version < stack.c.version
+        step.add_columns(stack.c.depth + 1).where(
+            versions.c.version == stack.c.previous_offset,
+            versions.c.version < stack.c.version,
+            stack.c.depth < (last if most is None else most),
         )
     )
     # A look-up for each row: given a join, SQLite may walk all of the model's events instead.

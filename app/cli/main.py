@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from app.cli import demo, keys, proof, serve
+from app.cli import backups, demo, keys, proof, serve
 from app.cli.daily.menu import add_daily_commands
 from app.errors import CalibrantError
 
@@ -25,6 +25,8 @@ app.command(rich_help_panel=ON_THE_SERVER)(demo.demo)
 app.add_typer(keys.keys, name="keys", rich_help_panel=ON_THE_SERVER)
 app.add_typer(proof.signing_key, name="signing-key", rich_help_panel=ON_THE_SERVER)
 app.command(rich_help_panel=ON_THE_SERVER)(proof.check)
+for command in (backups.backup, backups.restore, backups.move):
+    app.command(rich_help_panel=ON_THE_SERVER)(command)
 app.command(rich_help_panel="Anywhere, with no server")(proof.verify)
 
 

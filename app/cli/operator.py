@@ -8,18 +8,23 @@ if TYPE_CHECKING:
     from app.services.context import Context
 
 
-def operator_context() -> "Context":
-    """Read the settings, and have the database and the signing key ready."""
+def unprepared_context() -> "Context":
+    """Read the settings, and touch nothing."""
     from pydantic import ValidationError
 
     from app.services.context import Context
     from app.settings import Settings
 
     try:
-        context = Context.of(Settings())
+        return Context.of(Settings())
     except ValidationError as invalid:
         error = invalid.errors()[0]
         raise InvalidInput(f"CALIBRANT_{str(error['loc'][0]).upper()}: {error['msg']}.") from None
+
+
+def operator_context() -> "Context":
+    """Read the settings, and have the database and the signing key ready."""
+    context = unprepared_context()
     try:
         return context.prepared()
     except (OSError, Unavailable) as error:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from probcal import curves, metrics
 
@@ -101,6 +102,6 @@ def pictures(rows: int) -> Iterator[Result]:
 def growth(rows: int) -> Result:
     small, large = book(rows // 10), book(rows)
     few, many = best_times(lambda: evaluation(small, 0), lambda: evaluation(large, 0), budget=1)
-    less, more = (peak_bytes(lambda data=data: evaluation(data, 0)) for data in (small, large))
+    less, more = (peak_bytes(partial(evaluation, data, 0)) for data in (small, large))
     note = f"{many / few:.1f}x the time and {more / less:.1f}x the memory of a tenth of the rows"
     return Result("evaluation, no resamples", rows, many, peak_bytes=more, note=note)

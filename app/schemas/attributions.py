@@ -4,7 +4,8 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Discriminator, Field, Tag
 
-from app.core.evidence.attribution import Flag, Method, MethodUsed, Units
+from app.core.evidence.attribution import Flag, Method, MethodUsed
+from app.core.evidence.explained import Units
 from app.schemas.common import Answer, Read
 from app.schemas.data import Matrix, Names, Numbers
 

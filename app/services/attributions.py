@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from app.core.evidence.attribution import NOTES, Explained, attribute
+from app.core.evidence.attribution import NOTES, attribute
+from app.core.evidence.explained import Explained
 from app.core.rows import Labels
 from app.errors import InvalidInput
 from app.schemas.attributions import AttributionRequest, Attributions

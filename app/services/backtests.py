@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from app.core.book import Book
 from app.core.evidence import grades
 from app.core.evidence.grades import GradeCount, Policy
 from app.errors import InvalidInput
@@ -76,9 +77,7 @@ def _counts(request: BacktestRequest, subject: Subject, source: Source) -> list[
     if source == "masterscale" and subject.version:
         pipeline = subject.version.pipeline
         # Obligors were graded on the served probability, whichever one is now tested.
-        served = (
-            pipeline.predict(rows.scores, rows.segments) if request.best_estimate else probabilities
-        )
+        served = Book(rows, pipeline.scale).probabilities(pipeline)
         names = [grade.grade for grade in pipeline.masterscale]
         return grades.count_grades(rows, probabilities, pipeline.grade_index(served), names)
     assert rows.grades is not None

@@ -118,6 +118,22 @@ def test_rows_that_are_in_default_already_are_left_out(api):
     assert api.do("/backtest", grades=["A"] * 3, **rows)["portfolio"]["obligors"] == 2
 
 
+def test_an_ensemble_is_judged_and_drawn_but_not_attributed(api):
+    model = api.fit(method="ivap", members=["a", "b"] * 1000)
+    both = FRESH | {"scores": np.column_stack([FRESH["scores"]] * 2)}
+
+    assert evaluate(api, model_id=model, **both)["metrics"]["brier"] == brier(
+        api.predict(model, both["scores"])
+    )
+    assert evaluate(api, model_id=model)["in_sample"]
+    succeeded(api.ask("/plots/comparison", model_id=model, **both))
+    succeeded(api.ask("/plots/interval", model_id=model))
+    assert (
+        refused(api.ask("/attribute", model_id=model, values=[[1]], base_value=0))["code"]
+        == "ensemble"
+    )
+
+
 def test_one_class_gives_nulls_with_reasons(api):
     answer = evaluate(api, scores=[0.01, 0.02], outcomes=[0, 0], bootstrap=20)
 

@@ -5,19 +5,18 @@ share the pipeline's rise from base to score in their own proportions, which is 
 value (1974) of a function of their sum.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from app.core.arrays import BoolArray, FloatArray
-from app.core.maps import Segments, Steps
-from app.core.pipeline import Pipeline
-from app.core.rows import Labels, require
+from app.core.evidence.explained import Explained
+from app.core.maps import Steps
+from app.core.rows import require
 from app.errors import InvalidInput
 
-Units = Literal["logit", "probability"]
 Method = Literal["auto", "affine", "aumann-shapley"]
 MethodUsed = Literal["affine-exact", "aumann-shapley"]
 Flag = Literal["step", "edge", "flat", "bound"]
@@ -50,65 +49,6 @@ class Attribution:
     flags: list[Flag | None]
 
 
-@dataclass(frozen=True, eq=False)
-class Explained:
-    """A pipeline as a function from the units of the given values to those of the adjusted ones.
-
-    For a probability score, `logit` means its log-odds; for a margin or points, the score itself.
-    """
-
-    pipeline: Pipeline
-    given: Units = "logit"
-    output: Units = "logit"
-    segments: Labels | None = None
-
-    def __post_init__(self) -> None:
-        if self.pipeline.calibrator.members:
-            raise InvalidInput(
-                "This version is an ensemble, whose members each have a score of their own, so no "
-                "one set of values explains it. Fit one calibrator on the pooled scores.",
-                code="ensemble",
-            )
-        if self.given == "probability" and self.pipeline.scale.score_type == "points":
-            raise InvalidInput(
-                "This version takes points, so the values must be points. Leave scale as 'logit'; "
-                "for an answer in probabilities, set output to 'probability'.",
-                field="scale",
-            )
-
-    def __call__(self, totals: FloatArray) -> FloatArray:
-        is_probability = self.pipeline.scale.is_probability
-        if self.given == "logit":
-            return self.served(expit(totals) if is_probability else totals)
-        held = totals.clip(0, 1)
-        return self.served(held if is_probability else logit(held).clip(-750, 750))
-
-    def served(self, scores: FloatArray) -> FloatArray:
-        probabilities = self.pipeline.predict(scores, self.segments)
-        return logit(probabilities) if self.output == "logit" else probabilities
-
-    def line(self) -> tuple[float, FloatArray | float] | None:
-        """The slope, and each row's intercept, where the function is affine."""
-        shifts = self.pipeline.segment_shifts
-        line = replace(self.pipeline, segment_shifts=None).affine_logit
-        if line is None or "probability" in (self.given, self.output):
-            return None
-        if shifts is None or self.segments is None:
-            return line
-        own = np.array([shifts[name] for name in self.segments.names])
-        return line[0], line[1] + own[self.segments.codes]
-
-    def rounding(self, totals: FloatArray) -> FloatArray:
-        """A distance that is tiny on this scale, yet well above the spacing of floats."""
-        room = np.abs(np.minimum(totals, 1 - totals)) if self.given == "probability" else 1.0
-        resolution: FloatArray = 1024 * np.abs(np.spacing(totals)) + 1e-300
-        return resolution.clip(min=1e-6 * room)
-
-    @property
-    def has_steps(self) -> bool:
-        return isinstance(self.pipeline.calibrator.map, Steps | Segments)
-
-
 def attribute(
     function: Explained,
     values: FloatArray,
@@ -119,7 +59,7 @@ def attribute(
     """Adjust rows × features `values`, with one `base` a row. `scores` fix the target exactly."""
     moves = _checked_moves(function, values, base)
     totals = base + moves
-    target = function(totals) if scores is None else function.served(scores)
+    target = function.served(function.likeliest_scores(totals) if scores is None else scores)
     if scores is not None:
         _require_same_scores(function, totals, scores)
     line = None if method == "aumann-shapley" else function.line()

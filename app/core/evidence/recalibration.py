@@ -10,13 +10,14 @@ import numpy as np
 from scipy.special import expit, xlogy
 
 from app.core.arrays import FloatArray
-from app.core.evidence.cells import squared_weights
+from app.core.evidence.cells import cell_means, cell_starts, squared_weights
 from app.core.evidence.null_law import ENTRY_THRESHOLD
 from app.core.guardrails import finite_log_odds
 from app.core.logistic import BLOCK, fit_logistic, log_likelihood
 from app.core.sample import Sample
 
 MAX_DEGREE = 4
+_CELLS = 768
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,7 @@ class Polynomial:
     coefficients: FloatArray
     covariance: FloatArray
     statistic: float
+    log_likelihood: float
 
     @property
     def degree(self) -> int:
@@ -53,14 +55,14 @@ class Recalibration:
 
     @cached_property
     def line(self) -> Polynomial | None:
-        return self._fit(1, None)
+        return self._fit(1, self.level if self.sample.is_weighted else None)
 
     @cached_property
     def selected(self) -> Polynomial | None:
         """The line, with one more power for as long as each is significant."""
         chosen = self.line
         while chosen is not None and chosen.degree < MAX_DEGREE:
-            bent = self._fit(chosen.degree + 1, np.append(chosen.coefficients, 0.0))
+            bent = self._fit(chosen.degree + 1, chosen)
             if bent is None or bent.statistic - chosen.statistic <= ENTRY_THRESHOLD:
                 break
             chosen = bent
@@ -83,26 +85,40 @@ class Recalibration:
             plain[0] += coefficient
         return [float(coefficient) for coefficient in plain]
 
-    @cached_property
+    @property
     def design_effect(self) -> float:
-        """By how much uneven weights inflate a likelihood-ratio statistic (Rao and Scott 1981).
+        """By how much uneven weights inflate the variance of the level."""
+        return float(self._inflation[0, 0])
+
+    @cached_property
+    def _inflation(self) -> FloatArray:
+        """The same for each power beyond those below it, and between them (Rao and Scott 1981).
 
         Taken from the residuals, it also holds for weights that undo sampling by outcome.
         """
         sample = self.sample
         if not sample.is_weighted:
-            return 1.0
-        if_event, if_other = expit(-self.logits) ** 2, expit(self.logits) ** 2
-        events, others = squared_weights(sample)
-        plain = sample.event_weight @ if_event + (sample.weight - sample.event_weight) @ if_other
-        inflated = events @ if_event + others @ if_other
-        return float(inflated / plain) if inflated > 0 else 1.0
+            return np.eye(MAX_DEGREE + 1)
+        starts = cell_starts(sample, _CELLS)
+        logits = cell_means(sample, starts, self.logits)
+        squared_residuals = expit([-logits, logits]) ** 2 + 1e-100
+        weights = (sample.event_weight, sample.weight - sample.event_weight)
+        plain, inflated = (
+            np.sum([np.add.reduceat(column, starts) for column in pair] * squared_residuals, axis=0)
+            for pair in (weights, squared_weights(sample))
+        )
+        powers = np.vander(self.standardised(logits), MAX_DEGREE + 1, increasing=True)
+        terms = np.linalg.qr(powers * np.sqrt(plain)[:, None]).Q
+        ratio = np.maximum(inflated / np.maximum(plain, 1e-300), 1e-100)
+        inflation: FloatArray = terms.T * ratio @ terms
+        return inflation
 
     @cached_property
     def unchanged_log_likelihood(self) -> float:
         return self._log_likelihood(self.logits)
 
-    def _fit(self, degree: int, guess: FloatArray | None) -> Polynomial | None:
+    def _fit(self, degree: int, below: Polynomial | None) -> Polynomial | None:
+        """`below` is the fit of one degree less: each step has a design effect of its own."""
         sample = self.sample
         if not sample.has_both_classes or len(sample) <= degree:
             return None
@@ -110,16 +126,21 @@ class Recalibration:
         while len(powers) < degree:
             powers.append(powers[-1] * powers[0])
         offset = None if degree else self.logits
-        start = guess if len(sample) <= BLOCK else None  # on more, the solver finds a better one
+        # On many rows, the solver finds a better start by itself.
+        is_near = below is not None and below.degree and len(sample) <= BLOCK
+        start = np.append(below.coefficients, 0.0) if below and is_near else None
         fit = fit_logistic(powers, sample.weight, sample.event_weight, offset=offset, start=start)
         if fit is None:
             return None
         fitted = fit.coefficients[0] + (0.0 if degree else self.logits)
         for coefficient, power in zip(fit.coefficients[1:], powers, strict=True):
             fitted += coefficient * power
-        gain = max(self._log_likelihood(fitted) - self.unchanged_log_likelihood, 0.0)
-        covariance = np.linalg.inv(fit.information) * self.design_effect
-        return Polynomial(fit.coefficients, covariance, 2 * gain / self.design_effect)
+        reached = self._log_likelihood(fitted)
+        gain = max(reached - (below.log_likelihood if below else self.unchanged_log_likelihood), 0)
+        inflation = self._inflation[: degree + 1, : degree + 1]
+        statistic = (below.statistic if below else 0.0) + 2 * gain / float(inflation[-1, -1])
+        root = np.linalg.inv(np.linalg.cholesky(fit.information))
+        return Polynomial(fit.coefficients, root.T @ inflation @ root, statistic, reached)
 
     def _log_likelihood(self, logits: FloatArray) -> float:
         weight, events = self.sample.weight, self.sample.event_weight

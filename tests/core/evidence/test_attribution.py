@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, logit
 
 from app.core.calibrator import fit_calibrator, fit_ensemble
-from app.core.evidence.attribution import Explained, attribute
+from app.core.evidence.attribution import attribute
+from app.core.evidence.explained import Explained
 from app.core.pipeline import Margin, Pipeline
 from app.core.rows import Labels, Rows
 from app.core.sample import Sample
@@ -125,6 +126,20 @@ def test_scores_settle_a_sum_that_rounding_puts_just_under_a_step():
     assert (alone.target, alone.flags) == (0.5, ["edge"])
     assert (exact.target, exact.flags) == (0.75, [None])
     assert_allclose(totals(exact), 0.75)
+
+
+@pytest.mark.parametrize("method", ["isotonic", "ivap"])
+@pytest.mark.parametrize("direction", ["riskier", "safer"])
+def test_a_forests_repeated_scores_stay_on_their_steps_however_their_sums_round(method, direction):
+    p, y = drawn(3000)
+    votes = np.rint(30 * (p if direction == "riskier" else 1 - p)) / 30
+    pipeline = fitted(method, (votes, y), Scale("probability", direction))
+    values = np.random.default_rng(1).normal(0, 0.1, (3000, 4))
+    values[:, 0] += votes - 0.2 - values.sum(axis=1)
+
+    found = adjusted(pipeline, values, 0.2, given="probability", output="probability")
+    assert (0.2 + values.sum(axis=1) != votes).any()
+    assert found.target.tolist() == pipeline.predict(votes).tolist()
 
 
 def test_a_smooth_map_keeps_a_steep_slope():

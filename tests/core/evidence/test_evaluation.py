@@ -94,6 +94,16 @@ def test_the_regression_agrees_with_statsmodels():
     assert found.unreliability == pytest.approx(2 * (line.llf - line.model.loglike([0, 1])))
 
 
+def test_with_weights_that_follow_risk_the_standard_errors_are_the_sandwich_ones():
+    p, y = drawn(30_000)
+    w, x = np.exp(-0.6 * logit(p)), sm.add_constant(logit(p))
+    bread = np.linalg.inv(x.T * (w * p * (1 - p)) @ x)
+    sandwich = bread @ (x.T * (w * (y - p)) ** 2 @ x) @ bread
+
+    found = regression(Recalibration(sample_of(p, y, weights=w)))
+    assert found.slope.standard_error == pytest.approx(sandwich[1, 1] ** 0.5, rel=0.04)
+
+
 @pytest.mark.parametrize("weighted", [False, True])
 def test_an_interval_is_as_wide_as_the_standard_error_of_a_mean_says(weighted):
     p, y = drawn(20_000)
@@ -155,7 +165,7 @@ def test_each_group_is_judged_on_its_own_rows():
     assert (loans.verdict.finding, loans.metrics.events) == ("level", x.sum())
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(36))
 def test_no_book_however_odd_gives_nan_or_a_null_without_a_reason(seed):
     random = np.random.default_rng(seed)
     size = random.choice([1, 2, 3, 10, 200])

@@ -132,9 +132,10 @@ def test_bins_are_drawn_where_their_numbers_say():
     lines = draw_reliability(shown, "", "logit").axes[0].lines
     (marks,) = (line for line in lines if line.get_label().startswith("Bin"))
 
-    assert pytest.approx(
-        logit([shown.binned.predicted, shown.binned.observed])
-    ) == marks.get_xydata().T
+    assert (
+        pytest.approx(logit([shown.binned.predicted, shown.binned.observed]))
+        == marks.get_xydata().T
+    )
 
 
 def test_ticks_in_log_odds_read_as_the_probabilities_at_their_places():

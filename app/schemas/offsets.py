@@ -64,7 +64,9 @@ class OffsetRequest(ChangeOnBook):
 
     @model_validator(mode="after")
     def _asks_for_one_thing(self) -> Self:
-        given = [way for way in _WAYS if all(getattr(self, way) is not no for no in (None, False))]
+        given = [way for way in _WAYS if getattr(self, way) is not None]
+        if not self.from_outcomes:
+            given.remove("from_outcomes")
         if len(given) != 1:
             raise ValueError(
                 f"Give exactly one of {', '.join(_WAYS)}; this has {' and '.join(given) or 'none'}"

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 
 from app.core.risk.advice import Review, review
 from app.core.risk.alarm import Assumptions, quieting_correlation
-from app.core.risk.calendar import separate
+from app.core.risk.calendar import months_in, separate
 from app.core.risk.cohort import Cells
 from app.core.risk.history import NormalTest, normal_test
 from app.core.risk.likelihood import Tally
@@ -103,11 +103,14 @@ class _Watch:
 
     @cached_property
     def assumptions(self) -> Assumptions:
-        # All cohorts show the pace, so that the threshold is right from a new fit's first one.
+        # The threshold must be right from a fit's first cohort, or an alarm could go out again.
+        pace = months_in(self.cohorts[0].record.period) if len(self.cohorts) == 1 else None
         counts = (
-            separate([c.month for c in each], self.horizon)[1] for each in (self.own, self.cohorts)
+            separate([cohort.month for cohort in cohorts], self.horizon, pace)[1]
+            for cohorts in (self.own, self.cohorts)
+            if cohorts
         )
-        return Assumptions(self.correlation or 0.0, max(counts))
+        return Assumptions(self.correlation or 0.0, max(counts, default=1))
 
     @cached_property
     def watched(self) -> Watched:

@@ -41,7 +41,7 @@ def advice_in_words(monitor: Monitor, live: StoredVersion) -> Iterator[str]:
         drift = monitor.drifts[-1]
         yield (
             f"Leave it. An offset has answered the alarm of {drift.alarm_period}: on "
-            f"{_span(drift)} it leaves {drift.delta:+.2f} in log-odds (standard error "
+            f"{_span(drift)} it leaves {drift.delta:+z.2f} in log-odds (standard error "
             f"{drift.standard_error:.2f})."
         )
         if monitor.e_value is not None:
@@ -88,7 +88,7 @@ def assumptions_in_words(monitor: Monitor) -> Iterator[str]:
 
 def _open_alarm(monitor: Monitor, since: list[Period], live: StoredVersion) -> Iterator[str]:
     drift = monitor.drifts[-1]
-    level = f"{drift.delta:+.3f} in log-odds (standard error {drift.standard_error:.3f})"
+    level = f"{drift.delta:+z.3f} in log-odds (standard error {drift.standard_error:.3f})"
     slope = "The slope cannot be estimated."
     if drift.slope is not None and drift.slope_interval:
         low, high = drift.slope_interval

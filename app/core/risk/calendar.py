@@ -36,6 +36,11 @@ def first_month(label: str) -> int | None:
     return None
 
 
+def months_in(label: str) -> int | None:
+    """The length of a period, where its label tells."""
+    return next((months for pattern, months in _LABELS if pattern.fullmatch(label.strip())), None)
+
+
 def chronology(labels: Sequence[str], months: Sequence[int | None]) -> list[int]:
     """Indexes in order of time: by month, else by the labels' numbering, else as they came."""
     numbers = [tuple(map(int, re.findall(r"[0-9]+", label))) for label in labels]
@@ -47,11 +52,14 @@ def chronology(labels: Sequence[str], months: Sequence[int | None]) -> list[int]
     return list(indexes)
 
 
-def separate(months: Sequence[int | None], horizon: int | None) -> tuple[list[int], int]:
+def separate(
+    months: Sequence[int | None], horizon: int | None, pace: int | None = None
+) -> tuple[list[int], int]:
     """Deal periods, in order of time, into series within which no two overlap.
 
     Gives each one's series and the number of series, counting those that the pace of the periods
-    will bring. Without a horizon, or without a month, a period is taken to overlap no other.
+    will bring; `pace` stands in until there are two. Without a horizon, or without a month, a
+    period is taken to overlap no other.
 
     >>> separate([0, 3, 6, 9, 12], 12), separate([0, 3], 12)
     (([0, 1, 2, 3, 0], 4), ([0, 1], 4))
@@ -69,4 +77,4 @@ def separate(months: Sequence[int | None], horizon: int | None) -> tuple[list[in
         series.append(free)
     dated = sorted({month for month in months if month is not None})
     gaps = [later - earlier for earlier, later in pairwise(dated)]
-    return series, max(len(ends), math.ceil(horizon / median(gaps or [horizon])))
+    return series, max(len(ends), math.ceil(horizon / median(gaps or [pace or horizon])))

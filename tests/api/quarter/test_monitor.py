@@ -151,6 +151,12 @@ def test_overlapping_quarters_do_not_count_one_bad_year_several_times(sqlite_api
     assert answer["normal_test"]["periods"] == 1
 
 
+def test_the_first_of_overlapping_quarters_already_faces_their_threshold(sqlite_api):
+    model = plain_model(sqlite_api)
+    set_policy(sqlite_api, model, horizon_months=12)
+    assert report(sqlite_api, model, {"2024Q1": (0, 6, 15)})["assumptions"]["threshold"] == 80
+
+
 @pytest.mark.parametrize("order", [("2023", "2024"), ("2024", "2023")])
 def test_obligors_are_followed_between_periods_whichever_arrives_first(sqlite_api, order):
     model = plain_model(sqlite_api, graded=True)

@@ -1,0 +1,138 @@
+"""Heavy requests as jobs, through the API."""
+
+from pathlib import Path
+
+import pytest
+from sqlalchemy import select
+
+from app.services.keys import revoke_key
+from app.store.tables import blobs, job_parts
+from tests.support.books import book
+from tests.support.servers import Server, new_id, refused, succeeded
+from tests.support.waiting import AS_A_JOB, ended, submit
+
+
+def test_a_job_gives_the_answer_that_waiting_gives(module_server):
+    api, model = module_server.api, new_id()
+
+    job = ended(api, submit(api, "/select", model_id=model, **book()))
+
+    assert (job["status"], job["progress"], job["request"]) == ("done", 1, "POST /select")
+    assert job["result"] == api.read(f"/models/{model}/versions/1")
+    answer = api.get(job["result_url"])
+    assert (answer.status_code, answer.json()) == (201, job["result"])
+    assert job["id"] in [each["id"] for each in api.read("/jobs")["jobs"]]
+    assert refused(api.post(f"/jobs/{job['id']}/cancel"), 409)["code"] == "too_late"
+
+
+def test_a_picture_is_fetched_from_the_result_url(module_server):
+    api, path = module_server.api, "/plots/reliability?format=svg"
+
+    job = ended(api, submit(api, path, **book(300)))
+
+    picture = succeeded(api.get(job["result_url"]))
+    assert job["result"] is None
+    assert picture.headers["content-type"].startswith("image/svg+xml")
+    assert picture.content == api.ask(path, **book(300)).content
+
+
+def test_a_refused_request_is_a_failed_job_with_the_same_problem(module_server):
+    api, request = module_server.api, {"model_id": new_id(), "scores": [0.1, 2], "outcomes": [0, 1]}
+
+    job = ended(api, submit(api, "/fit", **request))
+
+    waited = refused(api.ask("/fit", **request))
+    assert job["status"] == "failed"
+    assert job["error"].items() >= waited.items()
+    assert refused(api.get(job["result_url"])) == waited
+
+
+@pytest.mark.parametrize("headers", [{}, {"idempotency-key": "once"}], ids=["plain", "keyed"])
+def test_a_submission_sent_again_shifts_once(module_server, headers):
+    api = module_server.api
+    shift = {"model_id": api.fit(), "delta": -0.3}
+
+    addresses = [submit(api, "/offset", headers, **shift) for _ in range(3)]
+    ended(api, addresses[0])
+    addresses.append(submit(api, "/offset", headers, **shift))
+
+    assert [ended(api, address)["result"]["version"] for address in addresses] == [2] * 4
+    assert succeeded(api.ask("/offset", headers, **shift)).json()["version"] == 2
+
+
+def test_a_job_does_not_get_round_the_guard_against_a_second_shift(module_server):
+    api, model = module_server.api, module_server.api.fit()
+    api.do("/offset", model_id=model, delta=-0.3)
+    api.do("/offset", model_id=model, delta=0.1)
+
+    job = ended(api, submit(api, "/offset", model_id=model, delta=-0.3))
+
+    assert job["error"]["code"] == "possible_retry"
+
+
+def test_a_job_is_for_its_submitter_and_for_admins(tmp_path):
+    with Server(tmp_path, job_workers=0) as server:
+        ann, admin = server.api_for("ann", "analyst"), server.api_for("root", "admin")
+        others = [server.api_for("bob", "analyst"), server.api_for("cid", "admin", models=["x"])]
+        address = submit(ann, "/fit", model_id="retail", **book(100))
+
+        for api in others:
+            refused(api.get(address), 404)
+            refused(api.get(f"{address}/result"), 404)
+            refused(api.post(f"{address}/cancel"), 404)
+            assert api.read("/jobs") == {"jobs": []}
+        assert ann.read(address)["status"] == "queued"
+        assert refused(ann.get(f"{address}/result"), 409)["code"] == "no_result"
+        assert succeeded(admin.post(f"{address}/cancel")).json()["status"] == "cancelled"
+
+
+def test_queued_jobs_run_elsewhere_unless_cancelled_or_their_key_is_revoked(tmp_path, database_url):
+    with Server(tmp_path, database_url, job_workers=0) as idle:
+        ann, bob = idle.api_for("ann", "analyst"), idle.api_for("bob", "analyst")
+        admin = idle.api_for("root", "admin")
+        kept, cancelled, revoked = (
+            submit(api, "/fit", model_id=model, **book(200))
+            for api, model in ((ann, "kept"), (ann, "cancelled"), (bob, "revoked"))
+        )
+        succeeded(ann.post(f"{cancelled}/cancel"))
+        revoke_key(idle.context, "bob")
+        idle.new_key("bob", "analyst")  # a new key of the same name does not revive the job
+
+        with Server(tmp_path, database_url):
+            assert ended(admin, kept)["status"] == "done"
+            assert ended(admin, revoked)["error"]["code"] == "unauthenticated"
+
+        assert [model["model_id"] for model in admin.read("/models")["models"]] == ["kept"]
+
+
+def test_a_full_queue_says_when_to_come_back(tmp_path):
+    with Server(tmp_path, job_workers=0, job_queue=1) as server:
+        first = submit(server.api, "/synthetic", n=10)
+
+        response = server.api.ask("/synthetic", AS_A_JOB, n=11)
+
+        refused(response, 429)
+        assert response.headers["retry-after"]
+        assert submit(server.api, "/synthetic", n=10) == first
+
+
+def test_neither_rows_nor_secrets_of_an_auditors_jobs_stay_in_the_database(tmp_path):
+    rows = book(5000)
+    rows["scores"][2500] = 0.1234567891234
+    with Server(tmp_path) as server:
+        api = server.api_for("auditor", "auditor")
+        cookie = {"cookie": "session=tell-nobody"}
+
+        evaluation = ended(api, submit(api, "/evaluate", cookie, bootstrap=0, **rows))
+        fit = ended(api, submit(api, "/fit", cookie, model_id="retail", **rows))
+
+        assert (evaluation["status"], fit["error"]["status"]) == ("done", 403)
+        with server.context.database.read() as connection:
+            assert set(connection.scalars(select(job_parts.c.part))) == {"reply"}
+            assert connection.execute(select(blobs.c.hash)).all() == []
+        ever_written = b"".join(map(Path.read_bytes, tmp_path.glob("calibrant.db*")))
+        assert b"tell-nobody" not in ever_written
+        assert api.headers["authorization"].split()[1].encode() not in ever_written
+        with server.context.database.read() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+        assert b"0.1234567891234" not in (tmp_path / "calibrant.db").read_bytes()

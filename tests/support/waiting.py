@@ -1,0 +1,46 @@
+"""Waiting for what other processes do, and finding those processes."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+
+from tests.support.servers import succeeded
+
+AS_A_JOB = {"prefer": "respond-async"}
+
+
+def eventually(found, seconds=90):
+    """The first true value of `found()`. The limit is generous, since it is no measure of speed."""
+    deadline = time.monotonic() + seconds
+    while True:
+        with suppress(httpx.TransportError):
+            if value := found():
+                return value
+        assert time.monotonic() < deadline, "It did not happen in time."
+        time.sleep(0.05)
+
+
+def submit(api, path, headers=None, **body):
+    """Send a request as a job, and give the job's address."""
+    response = succeeded(api.ask(path, headers=AS_A_JOB | (headers or {}), **body))
+    assert response.status_code == 202
+    return response.headers["location"]
+
+
+def ended(api, address):
+    def job():
+        found = api.get(address).json()
+        return found.get("finished_at") and found
+
+    return eventually(job)
+
+
+def descendants(pid):
+    """On Linux, the processes that this one started, and theirs."""
+    children = []
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(OSError):
+            children += map(int, listing.read_text().split())
+    return [*children, *(each for child in children for each in descendants(child))]

@@ -33,7 +33,7 @@ def thresholds_for(sample: Sample, size: int) -> FloatArray:
     low, high = quantiles(sample.scores, sample.weight, np.array([0.001, 0.9995])).tolist()
     rate = sample.event_rate
     top = min(max(1.25 * high, 2 * rate, 1e-6), 1.0)
-    first, last = logit(np.array([min(low, rate), top]).clip(1e-6, 1 - 1e-6))
+    first, last = logit(np.array([min(low, rate), top]).clip(1e-6, 0.99))
     spaced = np.linspace(0, top, size - size // 2 - 1), expit(np.linspace(first, last, size // 2))
     return np.unique(np.concatenate([*spaced, [rate]]).clip(0, top))
 

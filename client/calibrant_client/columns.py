@@ -66,6 +66,8 @@ def flags(name: str, values: object) -> NDArray[np.uint8]:
 
 
 def labels(name: str, values: object) -> list[str]:
+    if hasattr(values, "to_list"):  # by way of numpy, polars' instants would lose their zone
+        values = values.to_list()
     # Left to itself, numpy would make the text "nan" of a NaN in a list of names.
     array = _flat(name, _array(name, values, None if hasattr(values, "__array__") else object))
     entries = (array.astype("datetime64[us]") if array.dtype.kind == "M" else array).tolist()

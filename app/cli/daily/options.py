@@ -1,5 +1,6 @@
 """Options that commands share. A parameter whose type is a `Group` stands for all its fields."""
 
+import re
 import sys
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -163,6 +164,8 @@ class Data(Columns):
 
     def rows(self, path: Path | None) -> dict[str, Any]:
         """The client's keywords for the file, or for the dataset."""
+        if self.lgd and re.fullmatch(r"[\d.]+%?", self.lgd):
+            raise typer.BadParameter("--lgd names a column. For one figure, give --flat-lgd.")
         if path is None and self._reading():
             name = next(iter(self._reading())).replace("_", "-")
             raise typer.BadParameter(f"--{name} says how to read a file, and none is given.")

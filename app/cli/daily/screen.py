@@ -65,9 +65,9 @@ def show(blocks: Iterable[Block], stream: TextIO | None = None) -> None:
         if previous is not None and not (is_prose or isinstance(previous, Heading)):
             console.print()
         if isinstance(block, Table):
-            header, *lines = _lines(block, console.width) or ["(none)"]
+            header, *rows = lines(block, console.width) or ["(none)"]
             console.print(Text(header, style="dim"), soft_wrap=True)
-            stream.writelines(f"{line}\n" for line in lines)
+            stream.writelines(f"{row}\n" for row in rows)
         elif isinstance(block, Heading):
             console.print(Text(inert(block.text), style="bold"))
         else:
@@ -75,13 +75,13 @@ def show(blocks: Iterable[Block], stream: TextIO | None = None) -> None:
         previous = block
 
 
-def _lines(table: Table, width: int) -> list[str]:
-    """Only the last column is ever wrapped, so that no figure is cut."""
+def lines(table: Table, width: int) -> list[str]:
+    """Only text in the last column is ever wrapped, so that no figure is cut."""
     from textwrap import wrap
 
     from rich.cells import cell_len
 
-    columns = []
+    columns, is_numeric = [], False
     for header, *cells in zip(table.headers, *table.rows, strict=True):
         if all(cell is None for cell in cells):
             continue
@@ -90,13 +90,13 @@ def _lines(table: Table, width: int) -> list[str]:
         widest = max(map(cell_len, texts))
         gaps = [" " * (widest - cell_len(text)) for text in texts]
         columns.append([g + t if is_numeric else t + g for g, t in zip(gaps, texts, strict=True)])
-    lines = []
+    laid_out = []
     for *first, last in zip(*columns, strict=True):
         start = "".join(f"{cell}  " for cell in first)
         room = max(width - cell_len(start), 16)
-        head, *rest = wrap(last.rstrip(), room) or [""]
-        lines += [(start + head).rstrip(), *(" " * cell_len(start) + line for line in rest)]
-    return lines
+        head, *rest = [last] if is_numeric else wrap(last.rstrip(), room) or [""]
+        laid_out += [(start + head).rstrip(), *(" " * cell_len(start) + line for line in rest)]
+    return laid_out
 
 
 def _text(cell: object, nothing: str) -> str:

@@ -88,13 +88,13 @@ def predict_file(
     file = as_file(file)
     added = {"include": "grades" if grades else None, "prefix": prefix}
     query = {"model_id": model_id, **read, **file.reading, **added}
-    response = (yield Call("POST", "/predict", query, file.content)).response
+    answer = yield Call("POST", "/predict", query, file.content)
     return ScoredFile(
-        response.content,
-        media_type=response.headers["content-type"].partition(";")[0],
-        version=int(response.headers["calibrant-version"]),
-        extrapolated=int(response.headers["calibrant-extrapolated"]),
-        stale=response.headers["calibrant-stale"] == "true",
+        answer.response.content,
+        media_type=answer.header("content-type").partition(";")[0],
+        version=int(answer.header("calibrant-version")),
+        extrapolated=int(answer.header("calibrant-extrapolated")),
+        stale=answer.header("calibrant-stale") == "true",
     )
 
 

@@ -130,6 +130,7 @@ class Losses(Result):
 class Impact(Result):
     _shown = ("obligors", "mean_before", "mean_after", "losses")
 
+    sample: Literal["request", "calibration", "latest"]
     obligors: int
     mean_before: float | None
     mean_after: float

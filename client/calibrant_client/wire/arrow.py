@@ -19,7 +19,9 @@ MEDIA_TYPE = "application/vnd.apache.arrow.stream"
 
 _MARK = b"\xff\xff\xff\xff"
 _V5, _SCHEMA, _RECORD_BATCH = 4, 1, 3
-_INT, _FLOAT, _LARGE_TEXT, _DOUBLE = 2, 3, 20, 2
+_INT, _FLOAT, _TEXT, _LARGE_TEXT = 2, 3, 5, 20
+_DOUBLE = 2
+_FIRST_BUFFER = {_FLOAT: "<f8", _TEXT: "<i4", _LARGE_TEXT: "<i8"}
 
 _Table = Mapping[int, "_Value"]
 _Value = int | str | _Table | list[_Table] | NDArray[np.int64]
@@ -43,10 +45,10 @@ def write(columns: Mapping[str, Column]) -> bytes:
 
 
 def read(stream: bytes, wanted: Container[str]) -> dict[str, Column]:
-    """Some columns of a stream that holds only doubles and large text."""
+    """Some columns of a stream that holds only doubles and text."""
     (schema, _), *batches = _messages(stream)
     kinds = {field.text(0): field.number(2, "B") for field in schema.tables(1)}
-    if set(kinds.values()) - {_FLOAT, _LARGE_TEXT}:
+    if set(kinds.values()) - _FIRST_BUFFER.keys():
         raise ServerError("The answer has a type that this client cannot read. Upgrade it.")
     numbers: dict[str, list[FloatArray]] = {}
     texts: dict[str, list[str]] = {}
@@ -56,9 +58,12 @@ def read(stream: bytes, wanted: Container[str]) -> dict[str, Column]:
         for name, kind in kinds.items():
             _nulls, *own = islice(buffers, 2 if kind == _FLOAT else 3)
             if name in wanted and kind == _FLOAT:
-                numbers.setdefault(name, []).append(np.frombuffer(own[0], "<f8", rows))
+                numbers.setdefault(name, []).append(
+                    np.frombuffer(own[0], _FIRST_BUFFER[kind], rows)
+                )
             elif name in wanted:
-                ends, text = np.frombuffer(own[0], "<i8", rows + 1).tolist(), bytes(own[1])
+                ends = np.frombuffer(own[0], _FIRST_BUFFER[kind], rows + 1).tolist()
+                text = bytes(own[1])
                 texts.setdefault(name, []).extend(text[a:b].decode() for a, b in pairwise(ends))
     return {**{name: np.concatenate(parts) for name, parts in numbers.items()}, **texts}
 

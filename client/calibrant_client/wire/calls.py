@@ -67,9 +67,12 @@ class Answer:
         try:
             return dict(json.loads(self.response.content))
         except (ValueError, TypeError):
-            raise ServerError(
-                "What answered is no Calibrant server. Check the address.", code="not_calibrant"
-            ) from None
+            raise _foreign() from None
+
+    def header(self, name: str) -> str:
+        if name not in self.response.headers:
+            raise _foreign()
+        return self.response.headers[name]
 
 
 Plan = Generator[Call, Answer, T]
@@ -157,6 +160,11 @@ def as_text(fields: Fields) -> dict[str, list[str]]:
         name: [each if isinstance(each, str) else json.dumps(each) for each in _listed(value)]
         for name, value in values.items()
     }
+
+
+def _foreign() -> ServerError:
+    detail = "What answered is no Calibrant server. Check the address."
+    return ServerError(detail, code="not_calibrant")
 
 
 def _listed(value: object) -> list[object]:

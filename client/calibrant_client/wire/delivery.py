@@ -24,6 +24,7 @@ T = TypeVar("T")
 # Yields a request, to be sent its response, or a number of seconds to pause for.
 Steps = Generator[httpx.Request | float, Any, T]
 
+_JITTER = random.SystemRandom()  # the shared generator may be seeded by the user
 _CANCELLED = "The job was cancelled. Nothing was stored."
 _NEVER_ARRIVED = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 
@@ -93,7 +94,7 @@ class Delivery:
     def _sent(self, call: Call, retries: int) -> Steps[Answer]:
         may_have_arrived, resent = False, False
         for attempt in count():
-            pause = FIRST_PAUSE * 2**attempt * random.uniform(0.8, 1.2)
+            pause = FIRST_PAUSE * 2**attempt * _JITTER.uniform(0.8, 1.2)
             try:
                 response: httpx.Response = yield self._request(call)
             except httpx.RequestError as failure:

@@ -1,6 +1,7 @@
 """A user's classifier with a calibrator on the server. Only scores leave the process."""
 
 import inspect
+import sys
 from collections.abc import Mapping
 from typing import Any, Literal, Self, Unpack
 
@@ -210,11 +211,9 @@ class CalibratedModel:
         return self
 
     def __sklearn_tags__(self) -> Any:
-        # Only scikit-learn calls this, so it is there to import.
-        from sklearn.utils import ClassifierTags, Tags, TargetTags  # type: ignore[import-untyped]
-
-        tags = ClassifierTags(multi_class=False)
-        return Tags("classifier", TargetTags(required=True), classifier_tags=tags)
+        utils = sys.modules["sklearn.utils"]  # only scikit-learn calls this, so it is loaded
+        binary = utils.ClassifierTags(multi_class=False)
+        return utils.Tags("classifier", utils.TargetTags(required=True), classifier_tags=binary)
 
     def __repr__(self) -> str:
         shown = ", ".join(f"{k}={getattr(self, k)!r}" for k in ("model_id", "method", "flow"))

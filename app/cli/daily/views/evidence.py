@@ -71,10 +71,10 @@ def evaluation(found: Evaluation) -> Iterator[Block]:
 
 
 def backtest(found: Backtest) -> Iterator[Block]:
-    yield Heading(f"{_subject(found)}: the {found.test} test sets the light")
+    yield Heading(f"{_subject(found)}, graded by {found.graded_by}")
     tests = [*found.grades, found.portfolio]
     yield Table(
-        ("grade", "PD", "obligors", "defaults", "rate", "Jeffreys", "binomial", "correl.", "light"),
+        ("grade", "PD", "obligors", "defaults", "rate", "Jeffreys", "binomial", "corr.", "light"),
         [
             (
                 each.grade,
@@ -88,7 +88,7 @@ def backtest(found: Backtest) -> Iterator[Block]:
             for each in tests
         ],
     )
-    yield "A small p-value says that the PD is too low."
+    yield f"A small p-value says that the PD is too low. The {found.test} test sets the light."
     yield from (f"{each.grade}: {each.note}" for each in tests if each.note)
     yield from warnings(found.warnings)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -117,7 +116,17 @@ def _setting(value: object) -> object:
 
 
 def _brief(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.6g}"
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = _in_words(value)
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}… (--json has all)"
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, list):
+        entries = (
+            " ".join(map(_in_words, e.values())) if isinstance(e, dict) else _in_words(e)
+            for e in value
+        )
+        return ", ".join(entries) or "none"
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_in_words(each)}" for name, each in value.items()) or "none"
+    return f"{value:.6g}" if isinstance(value, float) else "none" if value is None else str(value)

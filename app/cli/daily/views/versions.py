@@ -12,6 +12,11 @@ if TYPE_CHECKING:
 
 # A wider migration matrix does not fit a terminal; --json has it.
 _MOST_GRADES_ACROSS = 10
+_BOOKS = {
+    "request": "this book",
+    "latest": "the latest book",
+    "calibration": "the calibration data",
+}
 
 
 def headline(version: results.Version) -> Heading:
@@ -109,9 +114,6 @@ def _fit(version: results.Version) -> Iterator[Block]:
 
 def _offset(version: results.Version) -> Iterator[Block]:
     last = version.offsets[-1]
-    book = {"request": "the book", "latest": "the latest book"}.get(
-        last.sample, "the calibration data"
-    )
     if version.kind == "offset":
         yield from last.interpretation
     yield Table(
@@ -123,7 +125,7 @@ def _offset(version: results.Version) -> Iterator[Block]:
                 percent(last.pre_mean),
                 percent(last.post_mean),
                 signed(version.total_delta) if len(version.offsets) > 1 else None,
-                book,
+                _BOOKS[last.sample],
             )
         ],
     )
@@ -174,7 +176,7 @@ def _masterscale(version: results.Version) -> Iterator[Block]:
 
 
 def _impact(impact: results.Impact, masterscale: Sequence[results.Grade]) -> Iterator[Block]:
-    yield Heading(f"Impact on {impact.obligors:,} obligors")
+    yield Heading(f"Impact on {_BOOKS[impact.sample]}, with {impact.obligors:,} obligors")
     rows = [("mean PD", percent(impact.mean_before), percent(impact.mean_after))]
     if losses := impact.losses:
         for name, amounts in {
@@ -209,10 +211,8 @@ def _grades(impact: results.Impact, masterscale: Sequence[results.Grade]) -> Tab
                 *(figure(end.upper, ".6g") if end else None for end in ends),
             )
         )
-    headers = ("grade", "PD below", "obligors before", "after", "top score before", "after")
+    if all(size.obligors_before is None for size in impact.grades):
+        return Table(("grade", "PD below", "", "obligors", "", "top score"), rows)
     return Table(
-        headers
-        if any(r[2] is not None for r in rows)
-        else ("grade", "PD below", "", "obligors", "", "top score"),
-        rows,
+        ("grade", "PD below", "obligors before", "after", "top score before", "after"), rows
     )

@@ -1,0 +1,288 @@
+import csv
+import json
+import os
+import pty
+import socket
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from typer.testing import CliRunner
+
+from app.cli.daily import screen, values
+from app.cli.main import app
+from tests.support.servers import COMMAND, Server, new_id
+
+
+@pytest.fixture
+def run(sqlite_api, tmp_path, monkeypatch):
+    """Run a command line in an empty folder, and check its exit code."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CALIBRANT_URL", str(sqlite_api.base_url))
+    monkeypatch.delenv("CALIBRANT_KEY", raising=False)
+
+    def run(line, *more, exits=0, **options):
+        done = CliRunner().invoke(app, [*line.split(), *more], catch_exceptions=False, **options)
+        assert done.exit_code == exits, done.output
+        return json.loads(done.stdout) if "--json" in line and not exits else done
+
+    return run
+
+
+@pytest.fixture
+def model(run):
+    run("synthetic book.csv --n 2000 --event-rate 8%")
+    return run(f"fit {new_id()} book.csv --json")["model_id"]
+
+
+def column(path, name):
+    with Path(path).open(encoding="utf-8-sig") as file:
+        return [row[name] for row in csv.DictReader(file)]
+
+
+def test_from_a_file_to_anchored_probabilities_and_their_history(run, model, sqlite_api):
+    assert "chosen" in run(f"select {model} book.csv --candidates platt,beta").stdout
+    assert "6.10%" in run(f"offset {model} book.csv --target-mean 6.1% --yes --reason Q4").stdout
+    run(f"predict {model} book.csv -o scored.csv")
+
+    scores, served = ([*map(float, column("scored.csv", n))] for n in ("score", "probability"))
+    assert_array_equal(served, sqlite_api.predict(model, scores))
+    assert sum(served) / 2000 == pytest.approx(0.061)
+    assert "→ 6.10%: Q4" in run(f"audit {model}").stdout
+    assert "total_delta" in run(f"models diff {model}").stdout
+    assert "central_tendency" in run(f"models show {model}").stdout
+    assert "inactive" in run(f"models versions {model}").stdout
+    assert model in run("models").stdout
+
+
+def test_a_rate_is_the_same_number_however_it_is_typed():
+    assert [values.rate(text) for text in ("0.07%", "1.1 %", "0.031")] == [0.0007, 0.011, 0.031]
+
+
+def test_printed_cut_offs_are_exact(run, model, sqlite_api):
+    printed = run(f"inverse {model} --bands accept=0:5%,refer=5%:1").stdout
+
+    expected = sqlite_api.do("/inverse", model_id=model, lo=0.05, hi=1)["lower"]
+    assert float(printed.splitlines()[-1].split()[-2]) == expected
+    assert run(f"inverse {model} --lo 5% --json")["lower"] == expected
+
+
+def test_exported_sql_and_an_exported_history_hold_up(run, model, sqlite_api):
+    sql = run(f"models export {model}").stdout
+    run(f"audit {model} --export all.jsonl --data --public-key key.pem --csv events.csv")
+
+    got = sqlite3.connect(":memory:").execute(f"select {sql} from (select 0.1 as score)").fetchone()
+    assert_allclose(got, sqlite_api.predict(model, [0.1]), atol=1e-9)
+    assert "Verified" in run("verify all.jsonl --public-key key.pem --replay").stdout
+    assert column("events.csv", "action") == ["fit"]
+
+
+def test_an_auditors_copy_of_the_public_key_is_never_replaced(run, model):
+    Path("key.pem").write_text("earlier")
+
+    assert "another key" in run(f"audit {model} --public-key key.pem").stderr
+    assert Path("key.pem").read_text() == "earlier"
+
+
+def test_evidence_is_shown_and_can_set_the_exit_code(run, model):
+    raw = run("evaluate book.csv --bootstrap 0 --check", exits=8)
+    fitted = run(f"evaluate book.csv --model {model} --compare-with raw --bootstrap 5 --check")
+    tested = run("backtest --grades A=5%:200:15,B=1%:100:9 --check", exits=8)
+    run(f"plot reliability book.csv --model {model}")
+    run(f"report {model} -o report.html")
+
+    assert "log_loss" in raw.stdout
+    assert "(in sample)" in fitted.stdout
+    assert " A 5.00% 200 15 7.50% 0.059 0.078 green " in " ".join(tested.stdout.split())
+    assert "<svg" in Path("reliability.svg").read_text()
+    assert model in Path("report.html").read_text()
+
+
+def test_a_quarter_from_grades_to_following_the_advice(run, model):
+    assert "obligors" in run(f"masterscale {model} --build A,B,C --max-share 60%").stdout
+    run(f"masterscale {model} --grades A=5%,B=100%")
+    run(f"conservatism {model} --floor 0.5% --margin", "relative=10%:Short: five years")
+    run(f"offset {model} --advised --yes", exits=5)
+    run("synthetic q1.csv --n 4000 --event-rate 14% --seed 1")
+    run(f"outcomes {model} 2026Q1 q1.csv")
+
+    assert "--advised" in run(f"monitor {model} --check", exits=8).stdout
+    assert "downgraded" in run(f"offset {model} --advised --yes").stdout
+    run(f"monitor {model} --check")
+    assert "Short: five years" in run(f"models show {model}").stdout
+    assert "floor" in run(f"predict {model} --scores 1%,0.2 --layers --grades").stdout
+    assert "upper score" in run(f"cutoffs {model}").stdout
+    run(f"cutoffs {model} --csv cutoffs.csv")
+    assert column("cutoffs.csv", "grade") == ["A", "B"]
+    assert "2026Q1" in run(f"long-run-average --model {model}").stdout
+    assert "Withdrew" in run(f"outcomes {model} 2026Q1 --withdraw").stdout
+
+
+def test_ways_to_a_target(run, model):
+    by_history = run(f"offset {model} --history 2023=100:4,2024=1000:80 --dry-run --json")
+    by_rates = run(f"offset {model} --rates 50% 20% --dry-run --json")
+
+    assert by_history["offsets"][0]["post_mean"] == pytest.approx(0.06)
+    assert by_rates["offsets"][0]["odds_factor"] == pytest.approx(0.25)
+    assert f"{1 - 0.1 ** (1 / 100):.2%}" in run("low-default --grades A=100:0").stdout
+
+
+def test_an_uploaded_file_is_used_by_its_id(run):
+    Path("b.csv").write_text("PD;Bad;period\n0,1;no;a\n0,2;yes;a\n0,3;no;a\n0,4;yes;b\n")
+    assert "not used" not in run("upload b.csv --score PD --outcome Bad").stdout
+    dataset = run("upload b.csv --score PD --outcome Bad --json")["dataset"]
+
+    found = run(f"evaluate --dataset {dataset} --where-period a --bootstrap 0 --json")
+
+    assert (found["metrics"]["observations"], found["metrics"]["events"]) == (3, 1)
+
+
+def test_four_eyes_with_the_key_from_the_environment(run, tmp_path):
+    with Server(tmp_path) as server:
+        model = server.api.fit()
+        admin, analyst, approver = (
+            {"CALIBRANT_URL": server.url, "CALIBRANT_KEY": server.new_key(role, role)}
+            for role in ("admin", "analyst", "approver")
+        )
+        assert "CALIBRANT_KEY" in run(f"models --url {server.url}", exits=3).stderr
+        run(f"policy {model} --four-eyes", env=admin)
+        for delta, decision, who in (
+            (0.1, "reject", approver),
+            (0.2, "withdraw", analyst),
+            (0.3, "approve", approver),
+        ):
+            made = run(f"offset {model} --delta {delta} --reason Q4 -y --json", env=analyst)
+            assert "analyst" in run("pending", env=approver).stdout
+            run(f"approve {model} {made['version']}", env=analyst, exits=3)
+            run(f"{decision} {model} {made['version']} --reason Minuted", env=who)
+
+        assert run(f"models show {model} --json", env=admin)["total_delta"] == 0.3
+        assert "awaits" in run(f"activate {model} 1 --reason Back", env=analyst).stdout
+        assert "proposed" in run(f"policy {model} --no-four-eyes --reason No", env=admin).stdout
+        assert not run(f"policy {model} --approve --reason Yes --json", env=approver)["four_eyes"]
+
+
+def test_with_no_terminal_an_offset_needs_yes(run, model, sqlite_api):
+    done = run(f"offset {model} --delta -0.3", exits=7, input="y\n")
+
+    assert "Preview" in done.stderr
+    assert sqlite_api.read(f"/models/{model}")["versions"] == 1
+
+
+def test_a_rerun_with_yes_does_not_shift_twice(run, model):
+    run(f"offset {model} --delta -0.3 --yes")
+
+    assert "Nothing changed" in run(f"offset {model} --delta -0.3 --yes").stderr
+    assert run(f"models show {model} --json")["total_delta"] == -0.3
+    assert "this very shift" in run(f"offset {model} --delta -0.3", exits=7).stderr
+
+
+@pytest.mark.parametrize(
+    ("typed", "meanwhile", "exits", "total"),
+    [(b"y\n", None, 0, -0.3), (b"\n", None, 7, 0), (b"y\n", 0.1, 5, 0.1)],
+)
+def test_on_a_terminal_what_was_previewed_is_what_is_applied(
+    run, model, sqlite_api, typed, meanwhile, exits, total
+):
+    ours, theirs = pty.openpty()
+    line = [COMMAND, "offset", model, "--delta", "-0.3"]
+    with subprocess.Popen(line, stdin=theirs, stdout=theirs, stderr=theirs) as process:
+        os.close(theirs)
+        shown = b""
+        while b"[y/N]" not in shown:
+            shown += os.read(ours, 4096)
+        if meanwhile:
+            sqlite_api.do("/offset", model_id=model, delta=meanwhile)
+        os.write(ours, typed)
+    os.close(ours)
+
+    assert b"Preview" in shown
+    assert process.returncode == exits
+    assert run(f"models show {model} --json")["total_delta"] == total
+
+
+@pytest.mark.parametrize(
+    ("line", "exits", "words"),
+    [
+        ("fit {} missing.csv", 2, "does not exist"),
+        ("fit {} book.csv --score pd", 1, "'pd'"),
+        ("fit {} book.csv --option bins", 2, "NAME=VALUE"),
+        ("fit {} --score pd", 2, "none is given"),
+        ("offset {} --target-mean 3,1% -y", 2, "no number"),
+        ("offset {} --delta nan -y", 1, "NaN"),
+        ("offset {} --delta 3 -y", 1, "add --allow-large."),
+        ("offset {} --delta 0.1 --expected-version 7 -y", 5, "7"),
+        ("predict absent book.csv", 4, "absent"),
+        ("predict {} book.csv -o no/folder.csv", 2, "folder"),
+        ("predict {} book.csv -o scored.xlsx", 2, ".csv"),
+        ("plot nonesuch book.csv", 1, "reliability"),
+        ("backtest --grades A=1%:5", 2, "GRADE=PD:OBLIGORS:DEFAULTS"),
+        ("models --url localhost:8000", 1, "http://"),
+    ],
+)
+def test_a_mistake_gets_a_sentence_and_its_exit_code(run, model, line, exits, words):
+    done = run(line.format(model), exits=exits, env={"COLUMNS": "200"})
+
+    assert words in done.stderr
+    assert done.stdout == ""
+
+
+def test_an_absent_server_is_named(run, monkeypatch):
+    monkeypatch.setattr("calibrant_client.wire.delivery.FIRST_PAUSE", 0)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}"
+
+        problem = json.loads(run(f"models --json --url {url}", exits=6).stderr)
+
+    assert problem["code"] == "unreachable"
+    assert url in problem["detail"]
+
+
+def test_no_file_is_lost_or_left_half_written(run, model, monkeypatch):
+    def disk_full(_):
+        raise OSError(28, "No space left on device")
+
+    before = Path("book.csv").read_bytes()
+    Path("link.csv").symlink_to("book.csv")
+    Path("old.csv").write_text("kept")
+
+    run(f"predict {model} book.csv -o link.csv", exits=2)
+    run("synthetic book.csv --seed 1", exits=2)
+    monkeypatch.setattr("app.cli.daily.output.os.fsync", disk_full)
+    assert "old.csv: No space" in run(f"predict {model} book.csv -o old.csv", exits=1).stderr
+
+    assert (Path("book.csv").read_bytes(), Path("old.csv").read_text()) == (before, "kept")
+    assert sorted(path.name for path in Path().iterdir()) == ["book.csv", "link.csv", "old.csv"]
+
+
+def test_a_file_goes_through_a_pipe(run, model):
+    done = run(f"predict {model} -", input="id,score\n007,0.1\n")
+
+    assert done.stdout.startswith("id,score,probability\n007,0.1,0.")
+
+
+def test_what_users_wrote_stays_text(run, model):
+    reason = "[red]x[/] :smile: \x1b[2J\u202e\nforged"
+    run(f"offset {model} --delta 0.1 --yes --reason", reason)
+
+    for line in (f"audit {model}", f"models show {model}", f"models versions {model}"):
+        assert r"[red]x[/] :smile: \x1b[2J\u202e forged" in run(line).stdout
+    assert run(f"models show {model} --json")["reason"] == reason
+
+
+def test_a_narrow_terminal_wraps_text_and_never_a_figure():
+    figure, words = screen.Number("0.06998055422519311"), "word " * 9
+
+    assert screen.lines(screen.Table(("a", "b"), [("x" * 30, figure)]), 40)[1].endswith(figure)
+    assert max(map(len, screen.lines(screen.Table(("a", "b"), [(figure, words)]), 40))) <= 40
+
+
+def test_starting_loads_nothing_heavy():
+    script = "import sys, app.cli.main; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+
+    assert not {"numpy", "httpx", "scipy", "pydantic", "sqlalchemy", "fastapi"} & set(loaded)

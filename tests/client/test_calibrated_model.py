@@ -1,0 +1,169 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone, is_classifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import make_classification
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit, StratifiedKFold
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import calibrant_client as cc
+from calibrant_client import CalibratedModel
+from calibrant_client.wrapper import flows
+from calibrant_client.wrapper.estimators import Training
+from tests.support.servers import new_id
+
+X, Y = make_classification(2400, 6, weights=[0.8], flip_y=0.1, random_state=0)
+NAMES = np.array(["good", "bad"])[Y]
+
+
+@pytest.fixture
+def wrap(client):
+    return lambda model, **settings: CalibratedModel(
+        model, client=client, model_id=new_id(), **settings
+    )
+
+
+def test_a_prefit_margin_is_calibrated_as_scikit_learn_does_it(wrap):
+    model = RidgeClassifier().fit(X[:800], Y[:800])
+
+    ours = wrap(model, method="sigmoid").fit(X[800:], Y[800:])
+
+    theirs = CalibratedClassifierCV(FrozenEstimator(model)).fit(X[800:], Y[800:])
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
+    assert ours.score(X, Y) == theirs.score(X, Y)
+
+
+@pytest.mark.parametrize("ensemble", [False, True])
+def test_cross_validation_agrees_with_scikit_learn(wrap, ensemble):
+    model, folds = RidgeClassifier(), StratifiedKFold(12)
+
+    ours = wrap(model, flow="cv", cv=folds, ensemble=ensemble).fit(X, Y)
+
+    theirs = CalibratedClassifierCV(model, cv=folds, ensemble=ensemble).fit(X, Y)
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
+    assert ours.version_.version == 1
+    assert not hasattr(model, "coef_")
+
+
+def test_an_ensemble_takes_an_offset_and_refuses_the_inverse(wrap):
+    ours = wrap(GaussianNB(), flow="cv", ensemble=True).fit(X, Y).offset_to(0.15, X=X)
+
+    assert ours.predict_proba(X)[:, 1].mean() == pytest.approx(0.15)
+    with pytest.raises(cc.CalibrantError, match="ensemble"):
+        ours.interval_inverse(0, 0.1)
+
+
+def test_the_inverse_picks_the_rows_in_the_band(wrap):
+    ours = wrap(GaussianNB(), flow="cv", method="auto").fit(X, Y).offset_to(delta=-0.2)
+
+    lower, upper = ours.interval_inverse(0, 0.1)
+
+    scores = ours.raw_scores(X)
+    assert_array_equal((lower <= scores) & (scores <= upper), ours.predict_proba(X)[:, 1] <= 0.1)
+    assert "-0.2" in ours.interpret()
+
+
+@pytest.mark.parametrize(
+    "frame", [lambda c: pd.DataFrame(c, np.arange(len(Y))[::-1]), pl.DataFrame]
+)
+def test_a_weighted_pipeline_on_a_data_frame_gives_what_arrays_give(wrap, frame):
+    table, weights = frame(dict(zip("abcdef", X.T, strict=True))), 1 + np.arange(len(Y)) % 3
+    by_name = make_pipeline(make_column_transformer(("passthrough", list("abcdef"))), GaussianNB())
+
+    ours = wrap(by_name, flow="cv").fit(table, Y, weights)
+
+    plain = wrap(GaussianNB(), flow="cv").fit(X, Y, weights)
+    unweighted = wrap(GaussianNB(), flow="cv").fit(X, Y)
+    assert_allclose(ours.predict_proba(table), plain.predict_proba(X), atol=1e-9)
+    assert not np.allclose(plain.predict_proba(X), unweighted.predict_proba(X), atol=1e-4)
+    assert ours.feature_names_in_.tolist() == list("abcdef")
+
+
+@pytest.mark.parametrize("model", [GaussianNB(), RidgeClassifier()])
+def test_named_classes_keep_their_columns_and_the_event_must_be_named(wrap, model):
+    numbered = wrap(model, flow="cv", cv=StratifiedKFold()).fit(X, Y).offset_to(0.15)
+
+    named = wrap(model, flow="cv", cv=StratifiedKFold(), pos_label="bad").fit(X, NAMES)
+
+    assert named.classes_.tolist() == ["bad", "good"]
+    assert_allclose(named.offset_to(0.15).predict_proba(X), numbered.predict_proba(X)[:, ::-1])
+    with pytest.raises(cc.InvalidInput, match="pos_label"):
+        wrap(model, flow="cv").fit(X, NAMES).offset_to(0.15)
+
+
+def test_it_keeps_to_its_own_fit_and_follows_offsets_on_request(wrap, client):
+    ours = wrap(GaussianNB(), flow="cv").fit(X, Y)
+    client.offset(ours.model_id, X[:, 0].clip(0.01, 0.99), delta=0.2)
+
+    with pytest.raises(cc.Conflict):
+        ours.offset_to(0.15)
+    before = ours.refresh().predict_proba(X[:9])
+    clone(ours).set_params(model=RidgeClassifier()).fit(X, Y, anchor="drop")
+
+    assert ours.version_.total_delta == 0.2
+    assert_array_equal(ours.predict_proba(X[:9]), before)
+    with pytest.raises(cc.Conflict, match="another fit"):
+        ours.refresh()
+
+
+def test_it_goes_into_a_search_and_a_pickle(wrap):
+    inner = wrap(LogisticRegression(), flow="cv", cv=2, activate=False)
+    grid = {"calibratedmodel__model__C": [1e-9, 1], "calibratedmodel__method": ["temperature"]}
+
+    search = GridSearchCV(
+        make_pipeline(StandardScaler(), inner), grid, cv=2, scoring="neg_log_loss"
+    )
+    best = search.fit(X, Y).best_estimator_
+
+    assert is_classifier(inner)
+    assert best[-1].model.C == 1
+    assert_array_equal(pickle.loads(pickle.dumps(best)).predict_proba(X), best.predict_proba(X))
+
+
+def test_it_takes_sparse_rows_and_groups(wrap):
+    ours = wrap(RidgeClassifier(), flow="cv", cv=GroupKFold(3))
+
+    ours.fit(sparse.coo_matrix(X), Y.tolist(), groups=np.arange(len(Y)) // 10)
+
+    assert ours.version_.calibration_data.rows == len(Y)
+
+
+def test_folds_share_out_each_class_evenly():
+    splits = flows.splits(5, Training.of(X, Y, None), None, seed=1)
+
+    assert sorted(np.concatenate([test for _, test in splits])) == list(range(len(Y)))
+    assert np.ptp([Y[test].sum() for _, test in splits]) <= 1
+    assert all(len(np.union1d(train, test)) == len(train) + len(test) for train, test in splits)
+
+
+@pytest.mark.parametrize(
+    ("settings", "y", "words"),
+    [
+        ({"flow": "cv"}, np.arange(len(Y)) % 3, "two classes"),
+        ({"flow": "cv"}, np.where(Y, np.nan, 0), "missing"),
+        ({"flow": "cv"}, Y[1:], "equally many"),
+        ({"flow": "cv", "cv": ShuffleSplit(random_state=0)}, Y, "twice"),
+        ({"flow": "cv", "cv": 1000}, Y, "rarer class"),
+        ({"ensemble": True}, Y, "flow='cv'"),
+        ({}, Y + 1, "other classes"),
+    ],
+)
+def test_a_mistake_is_named(wrap, settings, y, words):
+    with pytest.raises(cc.InvalidInput, match=words):
+        wrap(GaussianNB().fit(X, Y), **settings).fit(X, y)
+
+
+def test_it_says_when_it_is_not_fitted(wrap):
+    with pytest.raises(cc.NotFitted):
+        wrap(GaussianNB()).predict(X)

@@ -22,6 +22,7 @@ from app.services.versions import find_version, no_such_model, show_version, sta
 from app.store import chains
 
 PAGE_SIZE = 25
+OFFSETS_READ = 5  # a page names the latest four, and says if there are more
 
 
 class OpenModel(Model):
@@ -87,9 +88,13 @@ def open_model(context: Context, model_id: str) -> OpenModel:
         head = chains.head(connection, model_id)
     if head is None:
         raise no_such_model(model_id)
-    model = models.show_model(context, model_id)
+    model = models.show_model(context, model_id, OFFSETS_READ)
     state = f"{digest(encode(head))[:24]}-{model.live_version}"
     return OpenModel(**dict(model), events=head.seq, book=head.standing.book, state=state)
+
+
+def open_version(context: Context, read: Read) -> Version:
+    return show_version(context, read, OFFSETS_READ)
 
 
 def monitor_of(context: Context, model: OpenModel) -> Monitor | None:
@@ -115,7 +120,7 @@ def history(
 
 def review(context: Context, model: OpenModel, number: int) -> Review:
     model_id, live = model.model_id, model.live_version
-    version = show_version(context, Read(model_id=model_id, version=number))
+    version = open_version(context, Read(model_id=model_id, version=number))
     entry = next((entry for entry in model.waiting if entry.version == number), None)
     against_live = None
     if live and live != number:

@@ -190,8 +190,7 @@ def _figures(context: Context, report: Report) -> Iterator[tuple[str, Figure]]:
         subject = _on_cohort(model_id, report.cohort)
         yield from _drawn(context, "cohort", subject, "reliability", "belt")
     if report.periods:
-        waits = report.version.status in ("pending", "scheduled")
-        yield "timeline", timeline.draw(context, model_id, report.periods, number, is_waiting=waits)
+        yield "timeline", timeline.draw(context, model_id, report.periods, number)
 
 
 def _drawn(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from app.core.evidence.wording import counted
@@ -25,31 +26,32 @@ def of_live_model(context: Context, model_id: str) -> Figure:
     monitor = monitor_of(context, model)
     if monitor is None or not monitor.periods:
         raise NotFound("No outcomes have been recorded, so there is nothing to draw.")
-    last = model.waiting[-1].version if model.waiting else monitor.version
-    return draw(context, model_id, monitor.periods, last, is_waiting=bool(model.waiting))
+    waiting = model.waiting[-1].version if model.waiting else None
+    return draw(context, model_id, monitor.periods, monitor.version, waiting)
 
 
 def draw(
-    context: Context, model_id: str, periods: Sequence[Period], last: int, *, is_waiting: bool
+    context: Context,
+    model_id: str,
+    periods: Sequence[Period],
+    last: int,
+    waiting: int | None = None,
 ) -> Figure:
-    """What leads from the last cohort's version to version `last` is marked after it."""
-    numbers = [*(period.version for period in periods), last]
-    marks = list(_marks(context, model_id, numbers, is_waiting))
+    """After the periods come the change up to version `last`, and then one that is `waiting`."""
+    numbers = [*(period.version for period in periods), last, waiting or last]
     subtitle = f"{label(model_id, 30)}  ·  {counted(len(periods), 'period')}"
     if in_sample := sum(period.in_sample for period in periods):
         subtitle += f"  ·  {in_sample} in-sample"
-    return draw_timeline(periods, marks, subtitle)
+    return draw_timeline(periods, list(_marks(context, model_id, numbers)), subtitle)
 
 
-def _marks(context: Context, model_id: str, numbers: list[int], waits: bool) -> Iterator[Mark]:
+def _marks(context: Context, model_id: str, numbers: list[int]) -> Iterator[Mark]:
     versions = {n: find_version(context, Read(model_id=model_id, version=n)) for n in set(numbers)}
-    for index in range(1, len(numbers)):
-        before, after = versions[numbers[index - 1]], versions[numbers[index]]
+    for index, (before, after) in enumerate(pairwise(versions[n] for n in numbers), 1):
         delta = after.pipeline.offset - before.pipeline.offset
         is_refit = after.record.fitted_in != before.record.fitted_in
         if is_refit or delta:
-            is_waiting = waits and index == len(numbers) - 1
+            is_waiting = index == len(numbers) - 1
             change = "Refit" if is_refit else f"Offset {signed(delta)}"
-            yield Mark(
-                index, f"{change}, {'waiting' if is_waiting else f'v{after.number}'}", is_waiting
-            )
+            which = "waiting" if is_waiting else f"v{after.number}"
+            yield Mark(index, f"{change}, {which}", is_waiting)

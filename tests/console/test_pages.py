@@ -126,3 +126,49 @@ def test_an_edited_history_shows_on_the_page_and_in_the_reports_verdict(tmp_path
             database.execute("UPDATE events SET signature = '00' WHERE seq = 1")
         assert "does not verify" in visitor.get(check).text
         assert "Verdict The history does not verify" in text_of(visitor.get(f"/report/{model}"))
+
+
+def test_a_page_names_the_latest_offsets_and_the_report_all_of_them(api):
+    model = api.fit(method="identity", scores=[0.1])
+    for step in range(1, 8):
+        api.do("/offset", model_id=model, delta=step / 100)
+    page = text_of(Visitor(api.base_url).get(f"/console/models/{model}"))
+    assert "Offset: +0.280 in log-odds" in page
+    assert re.findall(r"Version (\d): \+", page.partition("latest of its steps")[2]) == [*"5678"]
+    report = text_of(api.get(f"/report/{model}"))
+    assert re.findall(r"in version (\d): the mean", report) == [*"2345678"]
+
+
+def test_the_timeline_tells_an_offset_in_force_from_one_that_waits(sqlite_api):
+    api, visitor = sqlite_api, Visitor(sqlite_api.base_url)
+    model = api.fit()
+    api.do("/outcomes", model_id=model, period="2025Q1", **book(seed=1))
+
+    def marks():
+        page = visitor.get(f"/console/models/{model}").text
+        picture = visitor.get(re.search(r'src="([^"]*timeline[^"]*)"', page)[1])
+        return re.findall(">(Offset.*?)<", picture.text)
+
+    assert marks() == []
+    api.do("/offset", model_id=model, delta=0.1)
+    api.do("/offset", model_id=model, delta=-0.3, effective_from="2999-01-01T00:00:00Z")
+    assert marks() == ["Offset +0.100, v2", "Offset −0.300, waiting"]
+
+
+def test_a_round_score_on_a_step_shows_in_one_grade_only(sqlite_api):
+    model = sqlite_api.fit(
+        scores=[500, 500, 600, 600],
+        outcomes=[0, 1, 0, 1],
+        counts=[80, 20, 98, 2],
+        score_type="points",
+        higher_is="safer",
+        method="isotonic",
+    )
+    grades = [{"grade": "A", "upper": 0.1}, {"grade": "B", "upper": 1}]
+    sqlite_api.do("/masterscale", model_id=model, grades=grades)
+    page = text_of(Visitor(sqlite_api.base_url).get(f"/console/models/{model}"))
+    lowest, highest = re.search("A 10.00% (.*) any B 100% any (.*) Rounded", page).groups()
+    assert (lowest, highest) in [
+        (f"just over {highest}", highest),
+        (lowest, f"just under {lowest}"),
+    ]

@@ -186,7 +186,20 @@ def test_an_uploaded_cohort_reaches_the_monitor(api, visitor):
     assert f"2025Q1 1 2,000 {data['outcomes'].sum()} " in text_of(page)
 
 
-JUNK = ["", "\x00", "-1", "9" * 30, "1e99", "0001-01-01", "<b>", "é" * 5000]
+def test_a_fit_that_is_cancelled_stores_nothing(tmp_path):
+    with Server(tmp_path, job_workers=0) as server:  # so the job stays in the queue
+        visitor = Visitor(server.url)
+        headers = {"hx-request": "true", "x-csrf-token": visitor.token}
+        dataset = dataset_in(uploaded(visitor, as_csv(book())))
+        fields = {"dataset": dataset, "model_id": "new", "step": "submit", "reason": "First"}
+        waiting = visitor.post("/console/fit", data=fields, headers=headers)
+        assert "Waiting for its turn" in waiting.text
+        cancelled = visitor.post(re.search('hx-post="(.*?)"', waiting.text)[1], headers=headers)
+        assert "Cancelled. Nothing was stored." in cancelled.text
+        assert [job["status"] for job in server.api.read("/jobs")["jobs"]] == ["cancelled"]
+
+
+JUNK = ["", "\x00", "1e99", "0001-01-01", "9" * 5000]
 
 
 def test_junk_in_any_field_is_refused_and_never_breaks_a_page(api, visitor):

@@ -14,7 +14,6 @@ from app.schemas.predictions import Prediction
 from app.schemas.versions import DiffQuery
 from app.services import diff, pages, proof
 from app.services.context import Context
-from app.services.versions import show_version
 
 router = new_router()
 
@@ -77,7 +76,8 @@ def compare(
         numbers = {side: _version_in(form, side, shown.versions) for side in ("before", "after")}
         found = diff.compare(context, model_id, DiffQuery(**numbers))
         sides = [
-            show_version(context, Read(model_id=model_id, version=n)) for n in numbers.values()
+            pages.open_version(context, Read(model_id=model_id, version=n))
+            for n in numbers.values()
         ]
     return page(
         request, "diff", status=form.status, model=shown, form=form, diff=found, sides=sides
@@ -101,7 +101,7 @@ def look_up(request: Request, model_id: ModelId, form: FormDep, context: Context
 
 def _looked_up(context: Context, model_id: str, form: Form) -> pages.LookUp:
     read = Read(model_id=model_id, as_of=form.instant("as_of", time.max))
-    version = show_version(context, read)
+    version = pages.open_version(context, read)
     in_percent = (form.text("scores") or "").endswith("%") and version.score_type == "probability"
     score = form.percent("scores", closed=True) if in_percent else form.number("scores")
     if version.score_type == "probability" and not 0 <= score <= 1:

@@ -27,7 +27,7 @@ _ROLES = (
     *("id", "exposure", "lgd", "defaulted", "grade", "member"),
 )
 _LAYOUT = ("sheet", "header_row", "separator", "encoding")
-_READING = ("decimal", "percent", "event", "skip_invalid")
+_READING = ("decimal", "percent", "dates", "event", "skip_invalid")
 
 
 async def _attached(request: Request) -> File:

@@ -104,6 +104,18 @@ def figure(value: float, digits: int = 6) -> str:
     return _minus(f"{Decimal(text):f}" if 1e-9 < abs(value) < 1e15 else text)
 
 
+def cutoff(score: float) -> str:
+    """An inclusive end. One that just misses a round score must not seem to include it.
+
+    >>> cutoff(540.0), cutoff(math.nextafter(540, 0)), cutoff(math.nextafter(0.25, 1))
+    ('540', 'just under 540', 'just over 0.25')
+    """
+    rounded = float(f"{score:.6g}")
+    if score == rounded or math.nextafter(score, rounded) != rounded:
+        return figure(score)
+    return f"just {'under' if score < rounded else 'over'} {figure(rounded)}"
+
+
 def day(instant: datetime) -> str:
     utc = instant.astimezone(UTC)
     return f"{utc.day} {utc:%b %Y}"
@@ -147,6 +159,6 @@ FILTERS = {
     write.__name__: _or_missing(write)
     for write in (
         *(percent, points, change, odds, evidence, fixed, figure, signed, p_number, counted),
-        *(day, when, name, named, setting, calibrator_in_words),
+        *(cutoff, day, when, name, named, setting, calibrator_in_words),
     )
 }

@@ -37,12 +37,14 @@ def draw_timeline(periods: Sequence[Period], marks: Sequence[Mark], subtitle: st
     figure = new_figure("Predicted against observed", subtitle, height=3.9)
     axes, places = figure.subplots(), np.arange(len(periods))
     _draw_periods(axes, periods)
+    room = 0.04 * len(periods)  # for one mark's text
     for mark in marks:
-        _draw_mark(axes, mark, is_named=len(marks) <= 20)
+        place = len(periods) + room if mark.is_waiting else mark.before
+        _draw_mark(axes, place - 0.5, mark, is_named=len(marks) <= 20)
     step = math.ceil(len(periods) / _MOST_LABELS)
     axes.set_xticks(places[::-step], [label(period.period, 11) for period in periods[::-step]])
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: percent(value)))
-    axes.set_xlim(-0.5, len(periods) - 0.5 + 0.04 * len(periods))
+    axes.set_xlim(-0.5, len(periods) - 0.5 + 2 * room)
     axes.set_ylim(0, 1.06 * axes.get_ylim()[1])
     axes.grid(False, axis="x")
     add_legend(figure)
@@ -71,8 +73,7 @@ def _draw_periods(axes: Axes, periods: Sequence[Period]) -> None:
             axes.plot(x, y, marker, color=colour, mec="white", ms=size, clip_on=False, label=name)
 
 
-def _draw_mark(axes: Axes, mark: Mark, *, is_named: bool) -> None:
-    place = mark.before - 0.5
+def _draw_mark(axes: Axes, place: float, mark: Mark, *, is_named: bool) -> None:
     axes.axvline(place, color=GREY, linewidth=0.9, linestyle="--" if mark.is_waiting else "-")
     if is_named:
         axes.annotate(

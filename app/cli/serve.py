@@ -87,6 +87,8 @@ def worker() -> None:
 def _started() -> "Context":
     # The fits work in blocks too small to share out; threads of BLAS would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Child processes must not import from the current folder, which is the user's.
+    os.environ.setdefault("PYTHONSAFEPATH", "1")
     from app.services.signing import unknown_signers
 
     context = operator_context()

@@ -11,6 +11,8 @@ from sqlalchemy.dialects import postgresql, sqlite
 from app.errors import InvalidInput, Unavailable
 
 LOCK_SECONDS = 30
+# Postgres's "internal" errors include a server that a failover has left read-only.
+_OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 
 
 class Database:
@@ -29,7 +31,7 @@ class Database:
         try:
             with self.engine.connect() as connection:
                 yield connection
-        except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
+        except _OUTAGES as error:
             raise Unavailable(
                 "The database is unreachable, busy or full. Repeat the same request shortly.",
                 code="database_unavailable",
@@ -42,6 +44,9 @@ class Database:
             if self.is_sqlite:
                 # A reader that turns writer is refused at once, whatever the timeout.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                # Or a replica that is cut off half-way would hold its locks for hours.
+                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
             yield connection
             connection.commit()
 

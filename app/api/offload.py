@@ -8,7 +8,7 @@ import asyncio
 import os
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import TypeVar
 
@@ -46,11 +46,17 @@ class Offloader:
         self._slots = anyio.CapacityLimiter(settings.heavy_workers or 2)
         self._job_slots = anyio.CapacityLimiter(settings.job_workers or 1)
         self._admitted = 0
+        self._warm = asyncio.Event()
+        self._warm.set()
 
     async def warm_up(self) -> None:
-        """Start one process now, so that the first fit does not wait for its imports."""
-        with suppress(Unavailable, TooLarge):
-            await self.run(Call("GET", "/healthz", b"", [], b"", Caller("warm-up", "scorer")))
+        """Start one process now. Early work waits for it rather than start a second."""
+        probe = Call("GET", "/healthz", b"", [], b"", Caller("warm-up", "scorer"))
+        self._warm.clear()
+        try:
+            await self._apart(_answer, probe)
+        finally:
+            self._warm.set()
 
     @contextmanager
     def admission(self) -> Iterator[None]:
@@ -65,11 +71,13 @@ class Offloader:
 
     async def run(self, call: Call) -> Reply:
         """Wait for a free process and run the call in it. Cancelling kills that process."""
+        await self._warm.wait()
         async with self._slots:
             return await self._apart(_answer, call)
 
     async def perform(self, run: Run) -> None:
         """The same for a job. Its process fetches the request and stores the reply itself."""
+        await self._warm.wait()
         async with self._job_slots:
             await self._apart(_perform, run)
 

@@ -15,7 +15,7 @@ MOST_VALUES_PER_ROW = 6
 
 
 async def read_body(receive: Receive, declared: bytes | str | None, limit: int) -> bytes:
-    # One growing buffer: chunks that are joined take twice the memory, and keep it.
+    # One growing buffer: joining chunks takes twice the memory.
     size, body = int(declared or 0), io.BytesIO()
     received = 0
     while max(size, received) <= limit:

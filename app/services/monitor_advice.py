@@ -33,7 +33,7 @@ def advice_in_words(monitor: Monitor, live: StoredVersion) -> Iterator[str]:
     watched = [period for period in monitor.periods if period.monitored]
     limit = f"the alarm fires at {monitor.assumptions.threshold:g}"
     if not watched:
-        yield "No advice yet: no outcomes test the live calibrator. Record them with /outcomes."
+        yield "No advice yet: no outcomes test the live calibrator."
     elif monitor.state == "quiet":
         periods = f"{len(watched)} period{'s' * (len(watched) > 1)}"
         yield f"Leave it. After {periods} the evidence stands at {monitor.e_value:.3g}; {limit}."
@@ -68,7 +68,7 @@ def assumptions_in_words(monitor: Monitor) -> Iterator[str]:
     else:
         yield (
             "This rests on independent defaults: the PDs are read as point-in-time. For "
-            "through-the-cycle PDs, declare asset_correlation in the model's policy."
+            "through-the-cycle PDs, declare an asset correlation in the model's policy."
         )
         if monitor.quieting_correlation:
             yield (
@@ -76,14 +76,14 @@ def assumptions_in_words(monitor: Monitor) -> Iterator[str]:
                 f"{monitor.quieting_correlation:g} the alarm would not have fired."
             )
         elif monitor.state == "open":
-            yield "No asset correlation up to 0.5 would have kept the alarm quiet."
+            yield "None of the asset correlations tried, up to 0.5, keeps the alarm quiet."
     if assumed.series > 1:
         yield (
             f"Cohorts of {assumed.horizon_months} months overlap, so they are watched as "
             f"{assumed.series} separate series, each against a higher threshold."
         )
     elif assumed.horizon_months is None and len(monitor.periods) > 1:
-        yield "The periods are taken not to overlap. If they do, declare horizon_months."
+        yield "The periods are taken not to overlap. If they do, declare the horizon."
 
 
 def _open_alarm(monitor: Monitor, since: list[Period], live: StoredVersion) -> Iterator[str]:
@@ -109,7 +109,7 @@ def _open_alarm(monitor: Monitor, since: list[Period], live: StoredVersion) -> I
         f"defaults, where the PDs expected {expected:,.0f}."
     )
     if drift.one_class:
-        yield "All outcomes are alike, so the offset is a guess. See also /low-default."
+        yield "All outcomes are alike, so the offset is a guess. Most prudent PDs may suit better."
     if any(period.total_delta != live.pipeline.offset for period in since):
         yield "The advice is net of the offsets made since those cohorts were rated."
 
@@ -128,8 +128,8 @@ def _segments_apart(periods: list[Period]) -> Iterator[str]:
     if math.log(ratios[high] / ratios[low]) > 3 * math.sqrt(1 / defaults[low] + 1 / defaults[high]):
         yield (
             f"Segments differ: {listed([low])} had {ratios[low]:.0%} of its expected defaults and "
-            f"{listed([high])} {ratios[high]:.0%}. One offset cannot suit both; a refit with "
-            "by_segment can."
+            f"{listed([high])} {ratios[high]:.0%}. One offset cannot suit both; a refit by "
+            "segment can."
         )
 
 

@@ -9,6 +9,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import logsumexp
@@ -22,6 +23,7 @@ _LOG_STAKES = np.log([*[1 / 4 / len(_SHIFTS)] * len(_SHIFTS), 1 / 4, 1 / 2])
 # The rivals learn from this many earlier cohorts at most, which keeps the work linear.
 _MEMORY = 40
 _CORRELATIONS = [step / 1000 for step in (*range(1, 10), *range(10, 501, 10))]
+_STRIDES = (0, 3, 10, 12, 15, 21, 29, 39, len(_CORRELATIONS))
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,5 +75,9 @@ def quieting_correlation(tallies: Sequence[Tally], assumptions: Assumptions) -> 
         supposed = Assumptions(correlation, assumptions.series, assumptions.alpha)
         return not any(step.alarm for step in watch(tallies, supposed))
 
-    found = bisect_left(_CORRELATIONS, True, key=is_quiet)
-    return _CORRELATIONS[found] if found < len(_CORRELATIONS) else None
+    # A correlation also steepens the PDs within a period, so one that is far too high can raise
+    # the alarm again. Hence the search climbs from below, and bisects only its last stride.
+    for low, high in pairwise(_STRIDES):
+        if is_quiet(_CORRELATIONS[high - 1]):
+            return _CORRELATIONS[bisect_left(_CORRELATIONS, True, low, high - 1, key=is_quiet)]
+    return None

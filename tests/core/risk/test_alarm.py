@@ -43,3 +43,10 @@ def test_undeclared_clustering_sets_off_the_alarm_on_right_pds():
     random = np.random.default_rng(1)
     runs = [[drawn(random, correlation=0.03) for _ in range(10)] for _ in range(20)]
     assert sum(fires(run, Assumptions()) for run in runs) >= 17
+
+
+def test_a_small_quieting_correlation_is_found_where_a_large_one_raises_the_alarm_again():
+    random = np.random.default_rng(1)
+    tallies = [drawn(random, shift=0.25, size=50_000) for _ in range(3)]
+    assert fires(tallies, Assumptions(0.3))
+    assert quieting_correlation(tallies, Assumptions()) <= 0.03

@@ -1,8 +1,11 @@
 """Backing up, restoring, and moving to Postgres."""
 
+import re
 import sqlite3
+import subprocess
 import threading
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from numpy.testing import assert_array_equal
@@ -13,7 +16,7 @@ from app.services.context import Context
 from app.settings import Settings
 from tests.support.postgres import new_database
 from tests.support.servers import Api, Server, new_id, refused
-from tests.support.waiting import submit
+from tests.support.waiting import ended, submit
 
 SCORES = [0.01, 0.2, 0.9]
 
@@ -144,3 +147,25 @@ def test_after_a_move_to_postgres_all_is_as_it_was(tmp_path, postgres_url):
         refused(target.api.get("/models"), 401)
         with pytest.raises(CalibrantError, match="holds data"):
             backups.move(target.context, file, verify=True)
+
+
+def test_the_documented_dump_of_postgres_restores(tmp_path, postgres_url, postgres_programs):
+    page = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
+    (dump,) = re.findall("^pg_dump .*", page, re.MULTILINE)
+    restored = Server(tmp_path, url := new_database(postgres_url))
+    with Server(tmp_path, new_database(postgres_url), job_workers=0) as server:
+        model = server.api.fit()
+        submit(server.api, "/offset", model_id=model, delta=0.5)
+        subprocess.run(
+            f"{dump} && pg_restore --no-owner --dbname={url} monday.dump",
+            shell=True,
+            check=True,
+            cwd=tmp_path,
+            env=server.environment | {"PATH": str(postgres_programs)},
+        )
+
+    with restored:
+        assert restored.api.read("/jobs") == {"jobs": []}
+        job = ended(restored.api, submit(restored.api, "/offset", model_id=model, delta=0.1))
+        assert job["result"]["version"] == 2
+        assert restored.api.read(f"/audit/{model}/verify")["ok"]

@@ -1,0 +1,146 @@
+"""`calibrant serve` as real processes: workers, signals, limits, and what reaches the log."""
+
+import json
+import os
+import resource
+import signal
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.operations.test_metrics_and_logs import scrape
+from tests.support.books import book
+from tests.support.servers import Api, ServerProcess, refused, succeeded
+from tests.support.waiting import descendants, ended, eventually, submit
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+SECRET = "0.8675309142"
+LONG_WORK = {"model_id": "slow", "folds": 20, **book(300_000)}
+
+
+def started_request(server, path, length, *headers):
+    connection = socket.create_connection(("127.0.0.1", server.port), timeout=60)
+    lines = [f"POST {path} HTTP/1.1", "Host: localhost", "Content-Type: application/json"]
+    lines += [f"Content-Length: {length}", *headers, "", "{"]
+    connection.sendall("\r\n".join(lines).encode())
+    return connection
+
+
+def running(api, address):
+    return eventually(lambda: api.read(address)["progress"] > 0)
+
+
+def test_two_workers_count_as_one_and_the_log_tells_no_secret(tmp_path):
+    with ServerProcess(tmp_path, workers=2, log_level="debug") as server:
+        key = server.new_key("ann", "admin")
+        api, cookie = Api(server.url, key), {"cookie": f"session={SECRET}", "x-request-id": key}
+        model = api.fit()
+        for _ in range(30):  # each on a new connection, which either worker may take
+            closing = cookie | {"connection": "close"}
+            succeeded(api.ask("/predict", closing, model_id=model, scores=[float(SECRET)]))
+        found = scrape(api)
+        assert found["calibrant_requests_total", "POST", "/predict", "200"] == 30
+        assert found["calibrant_served_probability_count", model] == 30
+        assert found["calibrant_requests_total", "POST", "/fit", "201"] == 1
+
+        form = {"content-type": "multipart/form-data; boundary=edge"}
+        refusals = [
+            api.ask("/fit", cookie, model_id=model, scores=[SECRET], outcomes=[SECRET]),
+            api.ask("/predict", model_id=SECRET, scores=[0.1]),
+            api.get(f"/models/{key}?as_of={SECRET}"),
+            api.get(f"/{key}", headers={"authorization": f"Bearer {SECRET}"}),
+            api.post(f"/predict?model_id={model}", content=f"score\nx{SECRET}\n"),
+            api.post(f"/predict?model_id={model}", content=SECRET, headers=form),
+        ]
+        assert [response.status_code // 100 for response in refusals] == [4] * 6
+        for path in ("/predict", "/fit", "/activate"):  # callers that leave half-way
+            started_request(server, path, 1000, f"Authorization: Bearer {key}").close()
+        started_request(server, f"/{SECRET} {key}", 1).close()  # no HTTP at all
+        eventually(lambda: server.log.read_text().count('"status":499') == 3)
+
+        in_use = server.command("serve", "--port", server.port)
+        assert (in_use.returncode, in_use.stdout) == (1, "")
+        assert in_use.stderr.startswith(f"Error: Port {server.port} is in use")
+
+    start_up, *lines = server.log.read_text().splitlines()
+    entries = [json.loads(line) for line in lines]
+    assert "Calibrant is at" in start_up
+    assert [e["actor"] for e in entries if (e.get("route"), e.get("status")) == ("/fit", 201)] == [
+        "ann"
+    ]
+    assert not [entry for entry in entries if "trace" in entry]
+    assert not [line for line in lines if SECRET in line or key in line]
+
+
+def test_a_cancel_ends_the_process_and_a_shutdown_drains_and_hands_jobs_on(tmp_path):
+    with ServerProcess(tmp_path) as server:
+        api = server.api
+        api.fit()
+        running(api, cancelled := submit(api, "/select", **LONG_WORK))
+        workers = set(descendants(server.process.pid))
+        succeeded(api.post(f"{cancelled}/cancel"))
+        eventually(lambda: workers - set(descendants(server.process.pid)))
+        refused(api.get("/models/slow"), 404)
+
+        running(api, address := submit(api, "/select", **LONG_WORK))
+        in_flight = started_request(server, "/synthetic", 8)
+        succeeded(api.get("/healthz"))
+        os.killpg(server.process.pid, signal.SIGTERM)  # the whole group, as a service manager does
+        in_flight.sendall(b'"n": 9}')
+        assert in_flight.recv(12) == b"HTTP/1.1 200"
+        assert server.process.wait(60) == 0
+        assert "Traceback" not in server.log.read_text()
+
+    with ServerProcess(tmp_path) as successor:
+        assert ended(successor.api, address)["result"]["version"] == 1
+
+
+def test_work_past_the_time_limit_is_stopped_and_stores_nothing(tmp_path):
+    with ServerProcess(tmp_path, heavy_seconds=0.05) as server:
+        job = ended(server.api, submit(server.api, "/select", **LONG_WORK))
+
+        assert job["error"]["code"] == "too_slow"
+        assert refused(server.api.ask("/select", **LONG_WORK), 413)["code"] == "too_slow"
+        assert server.api.read("/models")["models"] == []
+
+
+def test_each_limit_refuses_under_a_cap_on_memory_and_time(tmp_path):
+    """The cap is 300 MB over the server's size at rest; parsing the long column would take 1 GB."""
+    limit = 2**26
+    with ServerProcess(tmp_path, max_body_bytes=limit, max_rows=10**5, heavy_queue=1) as server:
+        api, model, pid = server.api, server.api.fit(), server.process.pid
+        for each in (pid, *descendants(pid)):
+            pages = int(Path(f"/proc/{each}/statm").read_text().split()[5])
+            cap = pages * resource.getpagesize() + 300 * 2**20
+            resource.prlimit(each, resource.RLIMIT_DATA, (cap, cap))
+            resource.prlimit(each, resource.RLIMIT_CPU, (60, 60))
+
+        def code(path, content, status):
+            headers = {"content-type": "application/json"}
+            return refused(api.post(path, content=content, headers=headers), status)["code"]
+
+        start = b'{"model_id": "%s", "scores": ' % model.encode()
+        for path in ("/predict", "/fit"):
+            with started_request(server, path, 10**12) as claim:
+                assert claim.recv(12) == b"HTTP/1.1 413"
+            assert code(path, (b" " * 2**20 for _ in range(500)), 413) == "body_too_large"
+            assert code(path, start + b"[" + b"[]," * 15_000_000 + b"[]]}", 413) == "too_many_rows"
+            assert code(path, start + b"[" * 10**5 + b"]" * 10**5 + b"}", 422) == "invalid_json"
+        assert code("/predict", start + b"[" + b"0," * 10**5 + b"0]}", 413) == "too_many_rows"
+        assert code("/activate", b" " * (2**20 + 1), 413) == "body_too_large"
+
+        # Two at work and one waiting fill the queue; two of the largest bodies fill the memory.
+        for path, count, sent in (("/fit", 3, 0), ("/predict", 2, limit - 2)):
+            stalled = [started_request(server, path, limit) for _ in range(count)]
+            for connection in stalled:
+                connection.sendall(b" " * sent)
+            more = {"model_id": model, "scores": [0.123456789] * 50_000}
+            eventually(lambda path=path, more=more: api.ask(path, **more).status_code == 429)
+            assert api.ask(path, **more).headers["retry-after"]
+            api.predict(model, [0.1])
+            for connection in stalled:
+                connection.close()
+            eventually(lambda path=path, more=more: api.ask(path, **more).status_code != 429)

@@ -115,6 +115,19 @@ def test_after_a_crash_past_the_commit_the_job_reports_the_version_it_made(shift
     assert (shift.job["result"]["version"], shift.versions) == (2, 3)
 
 
+def test_progress_shows_while_the_work_goes_on(shift, monkeypatch):
+    monkeypatch.setattr(job_runs, "PROGRESS_SECONDS", 0)
+
+    def answer(call, context):
+        context.progress(0.4)
+        assert shift.job["progress"] == 0.4
+        return Reply(200, [], b"")
+
+    job_runs.perform(shift.context, shift.run, answer)
+
+    assert shift.job["progress"] == 1
+
+
 def test_a_job_that_keeps_killing_its_process_is_given_up(shift):
     for attempt in range(job_runs.MOST_ATTEMPTS):
         assert shift.job["status"] == "running"

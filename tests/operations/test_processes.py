@@ -12,13 +12,12 @@ import pytest
 
 from tests.operations.test_metrics_and_logs import scrape
 from tests.support.books import book
-from tests.support.servers import Api, ServerProcess, refused, succeeded
+from tests.support.servers import Api, Server, ServerProcess, refused, succeeded
 from tests.support.waiting import descendants, ended, eventually, submit
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 SECRET = "0.8675309142"
-LONG_WORK = {"model_id": "slow", "folds": 20, **book(300_000)}
 
 
 def started_request(server, path, length, *headers):
@@ -29,8 +28,19 @@ def started_request(server, path, length, *headers):
     return connection
 
 
-def running(api, address):
-    return eventually(lambda: api.read(address)["progress"] > 0)
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def stuck_job(server):
+    """A job that runs for ever, since the process that it is given to has been frozen."""
+    model = server.api.fit()
+    (worker,) = descendants(server.process.pid)
+    os.kill(worker, signal.SIGSTOP)
+    address = submit(server.api, "/offset", model_id=model, delta=0.1)
+    eventually(lambda: server.api.read(address)["status"] == "running")
+    return model, address
 
 
 def test_two_workers_count_as_one_and_the_log_tells_no_secret(tmp_path):
@@ -77,33 +87,34 @@ def test_two_workers_count_as_one_and_the_log_tells_no_secret(tmp_path):
 
 def test_a_cancel_ends_the_process_and_a_shutdown_drains_and_hands_jobs_on(tmp_path):
     with ServerProcess(tmp_path) as server:
-        api = server.api
-        api.fit()
-        running(api, cancelled := submit(api, "/select", **LONG_WORK))
-        workers = set(descendants(server.process.pid))
-        succeeded(api.post(f"{cancelled}/cancel"))
-        eventually(lambda: workers - set(descendants(server.process.pid)))
-        refused(api.get("/models/slow"), 404)
+        model, address = stuck_job(server)
+        succeeded(server.api.post(f"{address}/cancel"))
+        eventually(lambda: not descendants(server.process.pid))
+        assert server.api.read(f"/audit/{model}")["live_version"] == 1
 
-        running(api, address := submit(api, "/select", **LONG_WORK))
-        in_flight = started_request(server, "/synthetic", 8)
-        succeeded(api.get("/healthz"))
+        model, address = stuck_job(server)
+        rest = b'"model_id": "%s", "scores": [0.1]}' % model.encode()
+        in_flight = started_request(server, "/predict", 1 + len(rest))
+        succeeded(server.api.get("/healthz"))
         os.killpg(server.process.pid, signal.SIGTERM)  # the whole group, as a service manager does
-        in_flight.sendall(b'"n": 9}')
+        eventually(lambda: not is_listening(server.port))
+        in_flight.sendall(rest)
         assert in_flight.recv(12) == b"HTTP/1.1 200"
         assert server.process.wait(60) == 0
-        assert "Traceback" not in server.log.read_text()
+        assert "trace" not in server.log.read_text().lower()
 
-    with ServerProcess(tmp_path) as successor:
-        assert ended(successor.api, address)["result"]["version"] == 1
+    with Server(tmp_path) as successor:
+        job = ended(successor.api, address)
+        assert (job["attempts"], job["result"]["version"]) == (2, 2)
 
 
 def test_work_past_the_time_limit_is_stopped_and_stores_nothing(tmp_path):
-    with ServerProcess(tmp_path, heavy_seconds=0.05) as server:
-        job = ended(server.api, submit(server.api, "/select", **LONG_WORK))
+    request = {"model_id": "slow", **book(50_000)}
+    with Server(tmp_path, heavy_workers=1, heavy_seconds=0.01) as server:
+        job = ended(server.api, submit(server.api, "/select", **request))
 
         assert job["error"]["code"] == "too_slow"
-        assert refused(server.api.ask("/select", **LONG_WORK), 413)["code"] == "too_slow"
+        assert refused(server.api.ask("/select", **request), 413)["code"] == "too_slow"
         assert server.api.read("/models")["models"] == []
 
 

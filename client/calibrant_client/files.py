@@ -25,6 +25,7 @@ class Reading(TypedDict, total=False):
     defaulted: str | None
     ignore: Sequence[str] | None
     event: str | None
+    dates: Literal["day_first", "month_first", "serial", "text"] | None
     sheet: str | None
     header_row: int | None
     skip_rows: Sequence[int] | None

@@ -1,4 +1,5 @@
 import csv
+import inspect
 import json
 import os
 import pty
@@ -13,7 +14,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from typer.testing import CliRunner
 
 from app.cli.daily import screen, values
+from app.cli.daily.options import Columns
 from app.cli.main import app
+from app.schemas.files import DatasetOptions
+from calibrant_client.files import Reading
 from tests.support.servers import COMMAND, Server, new_id
 
 
@@ -182,7 +186,7 @@ def test_a_rerun_with_yes_does_not_shift_twice(run, model):
 
 @pytest.mark.parametrize(
     ("typed", "meanwhile", "exits", "total"),
-    [(b"y\n", None, 0, -0.3), (b"\n", None, 7, 0), (b"y\n", 0.1, 5, 0.1)],
+    [(b"y\n", None, 0, -0.3), (b"\n", None, 7, 0), (b"\x04", None, 7, 0), (b"y\n", 0.1, 5, 0.1)],
 )
 def test_on_a_terminal_what_was_previewed_is_what_is_applied(
     run, model, sqlite_api, typed, meanwhile, exits, total
@@ -210,7 +214,8 @@ def test_on_a_terminal_what_was_previewed_is_what_is_applied(
         ("fit {} missing.csv", 2, "does not exist"),
         ("fit {} book.csv --score pd", 1, "'pd'"),
         ("fit {} book.csv --option bins", 2, "NAME=VALUE"),
-        ("fit {} --score pd", 2, "none is given"),
+        ("fit {}", 2, "a file"),
+        ("offset {} --score pd", 2, "none is given"),
         ("offset {} --target-mean 3,1% -y", 2, "no number"),
         ("offset {} --delta nan -y", 1, "NaN"),
         ("offset {} --delta 3 -y", 1, "add --allow-large."),
@@ -279,6 +284,11 @@ def test_a_narrow_terminal_wraps_text_and_never_a_figure():
 
     assert screen.lines(screen.Table(("a", "b"), [("x" * 30, figure)]), 40)[1].endswith(figure)
     assert max(map(len, screen.lines(screen.Table(("a", "b"), [(figure, words)]), 40))) <= 40
+
+
+def test_every_option_for_reading_a_file_is_in_the_client_and_the_commands():
+    assert set(DatasetOptions.model_fields) == set(Reading.__annotations__)
+    assert set(DatasetOptions.model_fields) == set(inspect.signature(Columns).parameters)
 
 
 def test_starting_loads_nothing_heavy():

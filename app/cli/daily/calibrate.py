@@ -109,7 +109,7 @@ def fit(
     ] = None,
 ) -> None:
     """Fit a calibrator to scores and outcomes. The first fit creates the model."""
-    terms = calibration.given() | change.given() | data.rows(file)
+    terms = calibration.given() | change.given() | data.rows(file, required=True)
     version = session.client.fit(
         model_id, method=method, options=values.method_options(options), **terms
     )
@@ -134,7 +134,7 @@ def select(
     ] = False,
 ) -> None:
     """Compare methods out of fold, and fit the simplest of the best."""
-    terms = calibration.given() | change.given() | data.rows(file)
+    terms = calibration.given() | change.given() | data.rows(file, required=True)
     version = session.client.select(
         model_id,
         candidates=values.listed(candidates) or None,

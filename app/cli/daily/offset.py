@@ -1,6 +1,7 @@
 """`offset`: preview, ask, apply."""
 
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -104,7 +105,8 @@ def _agreed(session: Session, terms: dict[str, Any]) -> dict[str, Any]:
     if not sys.stdin.isatty():
         session.note("Not applied: there is no terminal to ask on. Add --yes to apply it.")
         raise typer.Exit(Exit.NOT_CONFIRMED)
-    if not typer.confirm("\nApply this offset?", err=True):
-        session.note("Not applied.")
-        raise typer.Exit(Exit.NOT_CONFIRMED)
-    return bound
+    with suppress(typer.Abort):  # Ctrl-C or Ctrl-D at the question is a no
+        if typer.confirm("\nApply this offset?", err=True):
+            return bound
+    session.note("Not applied.")
+    raise typer.Exit(Exit.NOT_CONFIRMED)

@@ -145,6 +145,10 @@ class Columns(Layout):
     member: Annotated[str | None, _column("Which model of an ensemble scored the row.")] = None
     defaulted: Annotated[str | None, _column("Whether a row is in default already.")] = None
     ignore: Annotated[list[str] | None, _column("Leave out, though named after a role.")] = None
+    dates: Annotated[
+        Literal["day_first", "month_first", "serial", "text"] | None,
+        option("How to read a period such as 01/04/2026.", metavar="HOW", panel=LAYOUT),
+    ] = None
     skip_invalid: Annotated[
         bool, option("Leave out rows with an unreadable cell.", "--skip-invalid", panel=ROWS)
     ] = False
@@ -162,8 +166,10 @@ class Data(Columns):
         list[str] | None, option("Only this segment; may be repeated.", metavar="S", panel=ROWS)
     ] = None
 
-    def rows(self, path: Path | None) -> dict[str, Any]:
+    def rows(self, path: Path | None, *, required: bool = False) -> dict[str, Any]:
         """The client's keywords for the file, or for the dataset."""
+        if required and not (path or self.dataset):
+            raise typer.BadParameter("Give the model's name and then a file, or --dataset.")
         if self.lgd and re.fullmatch(r"[\d.]+%?", self.lgd):
             raise typer.BadParameter("--lgd names a column. For one figure, give --flat-lgd.")
         if path is None and self._reading():

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from io import TextIOWrapper
 from typing import TextIO
 
 _UNWRAPPED = 100_000
@@ -58,6 +59,8 @@ def show(blocks: Iterable[Block], stream: TextIO | None = None) -> None:
     from rich.text import Text
 
     stream = stream or sys.stdout
+    if isinstance(stream, TextIOWrapper):  # a narrow encoding must not fail a change that was made
+        stream.reconfigure(errors="replace")
     console = Console(file=stream, width=None if stream.isatty() else _UNWRAPPED)
     previous: Block | None = None
     for block in blocks:

@@ -81,7 +81,7 @@ Plan = Generator[Call, Answer, T]
 def path(*parts: object) -> str:
     if any(not str(part).strip(".") for part in parts):
         raise InvalidInput("A name cannot be empty, or only dots.")
-    return "".join(f"/{quote(str(part), safe='')}" for part in parts)
+    return "".join(f"/{quote(str(part), safe='', errors='replace')}" for part in parts)
 
 
 def get(route: str, **query: object) -> Call:

@@ -56,19 +56,22 @@ class Delivery:
             call.file.understood = json.loads(understood)
         return answer
 
-    def _result_of(self, job: str) -> Steps[httpx.Response]:
+    def _result_of(self, path: str) -> Steps[httpx.Response]:
         try:
-            yield from self._waited_for(job)
-            return (yield from self._sent(get(f"{job}/result"), self.retries)).response
+            job = yield from self._ended(path)
+            if job["status"] == "done":
+                return (yield from self._sent(get(f"{path}/result"), self.retries)).response
         except Unavailable as error:
-            if error.status is not None:
-                raise
-            raise Unavailable(f"{error} The work may go on: see {job}.", code=error.code) from None
+            detail = f"{error} The work may be done all the same: see {path}."
+            raise Unavailable(detail, code=error.code, status=error.status) from None
         except (Exception, GeneratorExit):
             raise
         except BaseException as interruption:  # Ctrl-C, or a cancelled task
-            interruption.add_note((yield from self._cancelled(job)))
+            interruption.add_note((yield from self._cancelled(path)))
             raise
+        if job["status"] == "cancelled":
+            raise Cancelled(_CANCELLED, code="cancelled")
+        raise _error(job["error"]["status"], job["error"])
 
     def _cancelled(self, job: str) -> Steps[str]:
         try:
@@ -77,18 +80,14 @@ class Delivery:
             return f"The job {job} could not be cancelled. {error}"
         return _CANCELLED
 
-    def _waited_for(self, path: str) -> Steps[None]:
+    def _ended(self, path: str) -> Steps[dict[str, Any]]:
         pause = 0.05
         while True:
             job = (yield from self._sent(get(path), self.retries and JOB_RETRIES)).json()
             if self.progress:
                 self.progress(job["progress"])
-            if job["status"] == "done":
-                return
-            if job["status"] == "cancelled":
-                raise Cancelled(_CANCELLED, code="cancelled")
-            if job["status"] == "failed":
-                raise _error(job["error"]["status"], job["error"])
+            if job["status"] not in ("queued", "running"):
+                return job
             yield (pause := min(1.3 * pause, 1.0))
 
     def _sent(self, call: Call, retries: int) -> Steps[Answer]:

@@ -214,6 +214,7 @@ def test_on_a_terminal_what_was_previewed_is_what_is_applied(
         ("fit {} missing.csv", 2, "does not exist"),
         ("fit {} book.csv --score pd", 1, "'pd'"),
         ("fit {} book.csv --option bins", 2, "NAME=VALUE"),
+        ("fit {} book.csv --score \udcff", 1, "Unicode"),
         ("fit {}", 2, "a file"),
         ("offset {} --score pd", 2, "none is given"),
         ("offset {} --target-mean 3,1% -y", 2, "no number"),

@@ -42,7 +42,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     }
     flat = [parameter for name, parameter in own.items() if name not in groups]
     flat += [parameter for _, fields in groups.values() for parameter in fields.values()]
-    names = [parameter.name for parameter in flat]
+    names = {parameter.name for parameter in flat} - {"model_id"}  # which is no --model-id
 
     @functools.wraps(function)
     def run(**typed: object) -> None:

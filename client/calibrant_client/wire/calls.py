@@ -148,7 +148,11 @@ def given(fields: Fields) -> dict[str, object]:
 
 def encoded(fields: Fields) -> bytes:
     try:
-        return json.dumps(fields, default=_plain, allow_nan=False).encode()
+        return json.dumps(fields, default=_plain, allow_nan=False, ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise InvalidInput("A text in the request is not valid Unicode. Type it again.") from None
+    except InvalidInput:
+        raise
     except ValueError:
         raise InvalidInput("A number in the request is NaN or infinite. Correct it.") from None
 

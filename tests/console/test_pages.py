@@ -126,6 +126,10 @@ def test_an_edited_history_shows_on_the_page_and_in_the_reports_verdict(tmp_path
             database.execute("UPDATE events SET signature = '00' WHERE seq = 1")
         assert "does not verify" in visitor.get(check).text
         assert "Verdict The history does not verify" in text_of(visitor.get(f"/report/{model}"))
+        with sqlite3.connect(tmp_path / "calibrant.db") as database:
+            database.execute("UPDATE events SET actor = 'another' WHERE seq = 2")
+        assert "Record damaged" in visitor.get("/").text
+        assert "The record does not verify" in visitor.get(f"/console/models/{model}").text
 
 
 def test_a_page_names_the_latest_offsets_and_the_report_all_of_them(api):

@@ -122,7 +122,7 @@ def _to_sign_in(request: Request) -> Response:
 def _error_page(request: Request, error: CalibrantError) -> Response:
     show, template = (part, "error_part") if _is_for_a_part(request) else (page, "error")
     message = console_wording(error)
-    response = show(request, template, status=error.status, code=error.status, message=message)
+    response = show(request, template, status=error.status, error=error, message=message)
     if retry_after := problems.problem(error).headers.get("retry-after"):
         response.headers["Retry-After"] = retry_after
     return response

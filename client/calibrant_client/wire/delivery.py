@@ -125,7 +125,7 @@ class Delivery:
         return self.http.build_request(
             call.method,
             call.path,
-            params=as_text(call.query),
+            params=as_text(call.query) if call.query else None,
             headers=call.headers,
             content=content,
             data=form,

@@ -11,10 +11,10 @@ import numpy as np
 from tests.support.waiting import descendants, eventually
 
 
-def go_on(traffic, changes=2):
+def go_on(traffic, changes=5):
     """Wait until the service is seen to take changes."""
-    target = traffic.count("answered") + changes
-    eventually(lambda: traffic.count("answered") >= target, 180)
+    target = traffic.count("change made") + changes
+    eventually(lambda: traffic.count("change made") >= target, 180)
 
 
 def kill(replicas, traffic, chance):
@@ -83,7 +83,7 @@ def fill_disk(folder, replicas, traffic):
 def _settle(replicas, traffic):
     for replica in replicas:
         replica.wait_until_ready()
-    go_on(traffic, 4)
+    go_on(traffic)
 
 
 def _limit_files(replicas, size):

@@ -84,8 +84,8 @@ class Traffic:
             change = Change(chance.choice(self.models), f"c{number}", None if is_refit else delta)
             self.changes.append(change)
             change.outcome = self._make(change, number, style, insist, chance)
-            self._note("answered")
             if isinstance(change.outcome, int):
+                self._note("change made")
                 with self._lock:
                     self.newest[change.model] = max(self.newest[change.model], change.outcome)
 
@@ -114,8 +114,10 @@ class Traffic:
         if "job" not in style:
             return response.json()["version"]
         address = response.headers["location"]
-        if style == "cancelled job":
-            self._abandoned.wait(chance.uniform(0, 0.4))
+        if style == "cancelled job":  # about when it commits
+            while insist(lambda api: api.get(address)).json()["status"] == "queued":
+                self._abandoned.wait(0.02)
+            self._abandoned.wait(chance.uniform(0, 0.05))
             insist(lambda api: api.post(f"{address}/cancel"))
         while not (job := insist(lambda api: api.get(address)).json())["finished_at"]:
             self._abandoned.wait(0.1)

@@ -1,7 +1,5 @@
 """Whether a sample can be calibrated at all, and what a validator should know about it."""
 
-import numpy as np
-
 from app.core.logistic import coarse_starts
 from app.core.sample import Sample
 from app.core.scale import Scale
@@ -59,8 +57,8 @@ def _ranks_backwards(sample: Sample) -> bool:
     runs = sample.pooled(coarse_starts(len(sample), 256)) if len(sample) > 4096 else sample
     while True:
         events, others = runs.event_weight, runs.weight - runs.event_weight
-        below = np.cumsum(others)
-        lead = np.sum(events * (2 * below - others - below[-1]))
-        if runs is sample or abs(lead) > np.sum(events * others):
+        below = others.cumsum()
+        lead = (events * (2 * below - others - below[-1])).sum()
+        if runs is sample or abs(lead) > (events * others).sum():
             return bool(lead < -1e-12 * sample.total_event_weight * below[-1])
         runs = sample

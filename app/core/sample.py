@@ -84,7 +84,7 @@ class Sample:
 
     @property
     def score_range(self) -> tuple[float, float]:
-        least, greatest = sorted(self.scale.turn(self.scores[[0, -1]]).tolist())
+        least, greatest = sorted(self.scale.sign * self.scores.item(end) + 0.0 for end in (0, -1))
         return least, greatest
 
     @cached_property

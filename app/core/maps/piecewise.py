@@ -44,7 +44,7 @@ class Steps:
         changes = np.flatnonzero(
             (levels[1:] != levels[:-1]) & (edges > -LARGEST) & (edges < np.inf)
         )
-        edges, levels = edges[changes], levels[np.append(first, changes + 1)]
+        edges, levels = edges[changes], levels[np.concatenate([[first], changes + 1])]
         if scale.higher_is == "safer":
             # −s ≥ edge exactly when s is below the float after −edge.
             edges, levels = np.nextafter(-edges[::-1], np.inf) + 0.0, levels[::-1].copy()

@@ -19,11 +19,11 @@ def mass_cuts(cumulative: FloatArray, shares: FloatArray) -> IntArray:
 def equal_mass_starts(weight: FloatArray, bins: int) -> IntArray:
     """The first group of each bin. Ties can leave fewer bins than were asked for."""
     cuts = mass_cuts(running_total(weight), np.arange(bins) / bins)
-    return cuts[np.diff(cuts, append=len(weight)) > 0]
+    return cuts[cuts < np.concatenate([cuts[1:], [len(weight)]])]
 
 
 def running_total(values: FloatArray) -> FloatArray:
     """The total before each entry, and then of all."""
     totals = np.zeros(len(values) + 1)
-    np.cumsum(values, out=totals[1:])
+    values.cumsum(out=totals[1:])
     return totals

@@ -13,9 +13,9 @@ def fit_cir(sample: Sample, *, smooth_ends: bool) -> Fit:
     """Join the isotonic blocks' weighted centres with straight lines."""
     starts, weight, events = isotonic_blocks(sample)
     levels = block_levels(weight, events, smooth_ends)
-    ends = np.append(starts[1:], len(sample))
+    ends = np.concatenate([starts[1:], [len(sample)]])
     # Halved shares of each block's weight keep the sums finite for any scores.
-    shares = sample.weight / np.repeat(2 * weight, ends - starts)
+    shares = sample.weight / (2 * weight).repeat(ends - starts)
     shares *= sample.scores
     with np.errstate(over="ignore"):
         centres = 2 * np.add.reduceat(shares, starts)

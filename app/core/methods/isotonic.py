@@ -31,14 +31,14 @@ def isotonic_blocks(sample: Sample) -> tuple[IntArray, FloatArray, FloatArray]:
 def _rises(rates: FloatArray, tolerance: float = 0.0) -> IntArray:
     rises = np.ones(len(rates), bool)
     np.greater(rates[1:], rates[:-1] * (1 + tolerance) if tolerance else rates[:-1], out=rises[1:])
-    return np.flatnonzero(rises)
+    return rises.nonzero()[0]
 
 
 def block_levels(weight: FloatArray, events: FloatArray, smooth_ends: bool) -> FloatArray:
     """Each block's rate. A block of one class gets (k + ½)/(n + 1), short of its neighbours'."""
     levels: FloatArray = events / weight
     if smooth_ends:
-        for block in np.flatnonzero((levels <= 0) | (levels >= 1)).tolist():
+        for block in ((levels <= 0) | (levels >= 1)).nonzero()[0].tolist():
             smoothed = (events[block] + 0.5) / (weight[block] + 1)
             neighbours = [levels[i] for i in (block - 1, block + 1) if 0 <= i < len(levels)]
             levels[block] = (min if events[block] <= 0 else max)([smoothed, *neighbours])

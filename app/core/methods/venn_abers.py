@@ -15,7 +15,7 @@ from app.core.methods.bins import running_total
 from app.core.methods.isotonic import isotonic_blocks
 from app.core.methods.method import Fit, Method, Whole
 from app.core.methods.wording import range_sentence
-from app.core.sample import Sample
+from app.core.sample import Sample, run_starts
 
 
 def fit_ivap(sample: Sample) -> Fit:
@@ -84,14 +84,15 @@ def _fits_with_an_event(
     under = events[:-1] - np.interp(weight[:-1] - 1, x, y) <= 1 + 1e-12 * weight[-1]
     points = np.flatnonzero(under)
     from_x, from_y = weight[points] - 1, events[points] - 1
-    run, rise = np.append(np.diff(x), 0.0), np.append(np.diff(y), 1.0)
+    # After its last corner the hull goes straight up.
+    run, rise = np.concatenate([x[1:] - x[:-1], [0.0]]), np.concatenate([y[1:] - y[:-1], [1.0]])
     low, high = corners.searchsorted(points, "right"), np.full(len(points), len(corners) - 1)
-    for _ in range(len(corners).bit_length()):
+    for _ in range((len(corners) - 2).bit_length()):
         middle = (low + high) >> 1
         touches = (y[middle] - from_y) * run[middle] <= rise[middle] * (x[middle] - from_x)
         low, high = np.where(touches, low, middle + 1), np.where(touches, middle, high)
     slopes = np.maximum.accumulate(np.minimum((y[high] - from_y) / (x[high] - from_x), 1.0))
-    records = np.flatnonzero(np.diff(slopes, prepend=0.0) > 0)
+    records = run_starts(slopes)
     return points[records], slopes[records]
 
 

@@ -22,7 +22,7 @@ from app.schemas.layers import (
 )
 from app.services.books import book_to_show, calibration_book, with_impact
 from app.services.changes import Basis, Changed, Draft, make_change
-from app.services.context import Context, Permission
+from app.services.context import Context
 from app.services.data import given_data
 from app.services.offsets import LARGE_ODDS_FACTOR
 from app.services.versions import find_version
@@ -74,7 +74,7 @@ def set_conservatism(context: Context, request: ConservatismRequest) -> Changed:
 
 def cutoffs(context: Context, model_id: str, query: CutoffQuery) -> CutoffTable:
     read = Read(model_id=model_id, version=query.version, as_of=query.as_of)
-    version = find_version(context, read, Permission.SCORE)
+    version = find_version(context, read)
     table = cutoff_table(version.pipeline, query.segment, query.buffer_logit)
     return CutoffTable(model_id=model_id, version=version.number, cutoffs=table)
 

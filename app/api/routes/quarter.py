@@ -24,7 +24,7 @@ from app.services.context import Permission
 router = new_router("The quarter")
 
 _TABLE = rules(
-    Permission.SCORE,
+    Permission.READ,
     heavy=True,
     responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
 )

@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 from app.schemas.fitting import EXAMPLE_DATA, FitRequest
 from app.schemas.offsets import OffsetRequest
-from app.services import changes, fitting, offsets
+from app.services.changes import commit, fitting, offsets
 from app.services.context import Context
 from benchmarks.timing import Result, best_times
 from tests.support.servers import ServerProcess, succeeded
@@ -65,6 +65,6 @@ def run(quick: bool) -> Iterator[Result]:
 def _make_history(context: Context, model: str, events: int) -> None:
     """Through the services, without the pause in which each change reaches all replicas."""
     fitting.fit(context, FitRequest(model_id=model, **EXAMPLE_DATA))
-    with patch.object(changes, "outlast_leases"):
+    with patch.object(commit, "outlast_leases"):
         for step in range(1, events):
             offsets.offset(context, OffsetRequest(model_id=model, delta=step * 1e-5, replace=True))

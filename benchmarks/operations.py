@@ -13,7 +13,7 @@ import numpy as np
 import orjson
 
 from app.schemas.fitting import FitRequest
-from app.services import fitting
+from app.services.changes import fitting
 from benchmarks.load import load
 from benchmarks.timing import Result
 from tests.support.books import book

@@ -13,8 +13,9 @@ from app.schemas.layers import MasterscaleRequest
 from app.schemas.monitor import MonitorQuery
 from app.schemas.offsets import OffsetRequest
 from app.schemas.outcomes import OutcomesRequest
-from app.services import fitting, layers, monitor, offsets, outcomes
+from app.services.changes import fitting, layers, offsets
 from app.services.context import Context
+from app.services.monitoring import monitor, outcomes
 from app.settings import Settings
 from app.store import datasets
 from benchmarks.inputs import book

@@ -34,8 +34,8 @@ from app.api.routes import (
 from app.api.tally import Tally
 from app.errors import CalibrantError
 from app.services.context import Context
-from app.services.overview import Overviews
-from app.services.serving import Serving
+from app.services.operations.overview import Overviews
+from app.services.serving.memory import Serving
 from app.settings import Settings
 from app.worker.worker import Worker
 

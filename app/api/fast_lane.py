@@ -18,10 +18,10 @@ from app.api.tally import Tally
 from app.errors import CalibrantError, InvalidInput
 from app.schemas.predictions import Prediction
 from app.services.context import Caller, Permission
-from app.services.leases import GIVE_UP_SECONDS, out_of_reach
-from app.services.predictions import predict
-from app.services.serving import Serving
-from app.services.versions import StoredVersion
+from app.services.registry.versions import StoredVersion
+from app.services.serving.leases import GIVE_UP_SECONDS, out_of_reach
+from app.services.serving.memory import Serving
+from app.services.serving.predictions import predict
 from app.settings import Settings
 
 # Past this, the work goes to a thread, so that small requests get their turns meanwhile.

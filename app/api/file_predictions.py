@@ -12,8 +12,8 @@ from app.ingest.table import Limits
 from app.schemas.common import ModelId
 from app.schemas.files import FilePrediction
 from app.services.context import Context
-from app.services.file_predictions import predict_file
-from app.services.serving import Serving
+from app.services.serving.file_predictions import predict_file
+from app.services.serving.memory import Serving
 
 FILE_BODY = file_content("id,score\n007,0.1\n008,0.2\n")
 FILE_ANSWER = file_content("id,score,probability\n007,0.1,0.0734\n008,0.2,0.1412\n")

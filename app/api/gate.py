@@ -7,8 +7,8 @@ from ipaddress import ip_address
 from starlette.types import Scope
 
 from app.errors import Unauthenticated
+from app.services.access.keys import LOCAL, KeyRegister, hash_of
 from app.services.context import Caller
-from app.services.keys import LOCAL, KeyRegister, hash_of
 
 _LOOPBACK_HOST = re.compile(rb"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
 _PROXY_HEADERS = (b"forwarded", b"via", b"x-forwarded-", b"x-real-ip", b"x-envoy-", b"cf-")

@@ -16,7 +16,7 @@ from prometheus_client.core import (
 from app.api.tally import BUCKETS, Counts
 from app.schemas.jobs import JobStatus
 from app.services.context import Caller
-from app.services.overview import Overview
+from app.services.operations.overview import Overview
 
 _BOUNDS = [*map(str, BUCKETS), "+Inf"]
 

@@ -19,10 +19,10 @@ from starlette.types import Message
 
 from app.api.logs import WorkerFailed, trace_of
 from app.errors import Overloaded, TooLarge, Unavailable
-from app.services import job_runs
-from app.services.calls import Call, Reply
 from app.services.context import Caller, Context
-from app.services.job_runs import Run
+from app.services.operations import job_runs
+from app.services.operations.calls import Call, Reply
+from app.services.operations.job_runs import Run
 from app.settings import Settings
 
 AppFactory = Callable[[Settings], FastAPI]

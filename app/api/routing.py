@@ -17,13 +17,13 @@ from app.errors import InvalidInput, quoted
 from app.schemas.data import Data
 from app.schemas.jobs import Job
 from app.schemas.versions import Version
-from app.services import jobs
-from app.services.calls import Call
-from app.services.changes import Changed
+from app.services.access.keys import KeyRegister
+from app.services.changes.commit import Changed
 from app.services.context import Caller, Context, Permission
-from app.services.keys import KeyRegister
-from app.services.leases import out_of_reach
-from app.services.serving import Serving
+from app.services.operations import jobs
+from app.services.operations.calls import Call
+from app.services.serving.leases import out_of_reach
+from app.services.serving.memory import Serving
 from app.settings import Settings
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]

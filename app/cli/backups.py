@@ -21,7 +21,7 @@ def backup(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
 ) -> None:
     """Copy the SQLite database as it is at one instant. The server can go on serving."""
-    from app.services import backups
+    from app.services.operations import backups
 
     with _context() as context:
         backups.back_up(context, file, overwrite=overwrite)
@@ -40,7 +40,7 @@ def restore(
     verify: Verify = True,
 ) -> None:
     """Make a backup the database that CALIBRANT_DATABASE_URL names. Stop its servers first."""
-    from app.services import backups
+    from app.services.operations import backups
 
     with _context() as context:
         kept = backups.restore(context, file, overwrite=overwrite, verify=verify)
@@ -55,7 +55,7 @@ def move(
     verify: Verify = True,
 ) -> None:
     """Copy a SQLite database into the empty Postgres that CALIBRANT_DATABASE_URL names."""
-    from app.services import backups
+    from app.services.operations import backups
 
     with _context() as context:
         backups.move(context, file, verify=verify)

@@ -25,7 +25,7 @@ def create(
     from pydantic import ValidationError
 
     from app.schemas.access import KeyRequest
-    from app.services.keys import create_key
+    from app.services.access.keys import create_key
 
     try:
         request = KeyRequest.model_validate(
@@ -43,7 +43,7 @@ def list_all() -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from app.services.keys import list_keys
+    from app.services.access.keys import list_keys
 
     table = Table("name", "role", "models", "created", "expires", "revoked", box=None)
     for key in list_keys(operator_context()).keys:
@@ -56,6 +56,6 @@ def list_all() -> None:
 @keys.command()
 def revoke(name: Name) -> None:
     """Stop a key from working, on every replica at once."""
-    from app.services.keys import revoke_key
+    from app.services.access.keys import revoke_key
 
     typer.echo(f"Revoked {revoke_key(operator_context(), name).name}.", err=True)

@@ -30,7 +30,7 @@ def verify(
     ] = False,
 ) -> None:
     """Check an export's chain, signatures and content. Exits with 0 only if all holds."""
-    from app.services.verification import verify_export
+    from app.services.history.verification import verify_export
 
     with ExitStack() as files:
         verdict = verify_export(
@@ -47,7 +47,7 @@ def verify(
 
 def check() -> None:
     """Check every history in the database, data included. Exits with 0 only if all holds."""
-    from app.services.proof import check_database
+    from app.services.history.proof import check_database
 
     failed = False
     for name, verdict in check_database(operator_context()):
@@ -59,7 +59,7 @@ def check() -> None:
 @signing_key.command()
 def rotate() -> None:
     """Sign with a new key from now on. Auditors' copies of the old public key go on working."""
-    from app.services import signing
+    from app.services.history import signing
 
     context = operator_context()
     public_key = signing.rotate(context)
@@ -69,7 +69,7 @@ def rotate() -> None:
 @signing_key.command()
 def trust(public_key: Annotated[str, typer.Argument(help="64 hexadecimal digits.")]) -> None:
     """Vouch for what a lost key signed. Compare it first with a copy kept elsewhere."""
-    from app.services import signing
+    from app.services.history import signing
 
     signing.trust(operator_context(), public_key)
 

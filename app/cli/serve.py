@@ -89,7 +89,7 @@ def _started() -> "Context":
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Child processes must not import from the current folder, which is the user's.
     os.environ.setdefault("PYTHONSAFEPATH", "1")
-    from app.services.signing import unknown_signers
+    from app.services.history.signing import unknown_signers
 
     context = operator_context()
     for public_key in unknown_signers(context):

@@ -1,1 +1,1 @@
-"""One use case a file. Services check access and own the transaction."""
+"""Use cases, by area. Services check access and own the transaction."""

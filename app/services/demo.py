@@ -17,8 +17,10 @@ from app.schemas.monitor import MonitorQuery
 from app.schemas.offsets import OffsetRequest
 from app.schemas.outcomes import OutcomesRequest
 from app.schemas.versions import Decision
-from app.services import decisions, fitting, layers, monitor, offsets, outcomes, policy
+from app.services.access import policy
+from app.services.changes import decisions, fitting, layers, offsets
 from app.services.context import Caller, Context
+from app.services.monitoring import monitor, outcomes
 from app.store import datasets
 
 MODEL = "retail-loans"

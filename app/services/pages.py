@@ -13,12 +13,14 @@ from app.schemas.layers import CutoffQuery
 from app.schemas.monitor import Monitor, MonitorQuery, Verdict
 from app.schemas.predictions import Prediction
 from app.schemas.versions import Diff, DiffQuery, Model, ModelPage, Models, ModelSummary, Version
-from app.services import diff, layers, models, monitor, promotion
-from app.services.audit import read_audit
+from app.services.access.policy import require_second_person
+from app.services.changes import layers, promotion
 from app.services.context import Context, Permission
-from app.services.policy import require_second_person
-from app.services.predictions import predict
-from app.services.versions import find_version, no_such_model, show_version, standing_of
+from app.services.history.audit import read_audit
+from app.services.monitoring import monitor
+from app.services.registry import diff, models
+from app.services.registry.versions import find_version, no_such_model, show_version, standing_of
+from app.services.serving.predictions import predict
 from app.store import chains
 
 PAGE_SIZE = 25

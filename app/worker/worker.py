@@ -9,9 +9,9 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 
 from app.errors import CalibrantError, Unavailable
-from app.services import job_runs
 from app.services.context import Context
-from app.services.job_runs import Run
+from app.services.operations import job_runs
+from app.services.operations.job_runs import Run
 from app.worker.engine import Engine
 
 BEAT_SECONDS = 1.0

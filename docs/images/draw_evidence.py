@@ -11,8 +11,9 @@ from app.core.synthetic import synthetic_portfolio
 from app.schemas.fitting import FitRequest, SelectRequest
 from app.schemas.offsets import OffsetRequest
 from app.schemas.plots import Kind, PlotRequest
-from app.services import fitting, offsets, plots
+from app.services.changes import fitting, offsets
 from app.services.context import Context
+from app.services.evidence import plots
 from app.settings import Settings
 
 WIDTH = 900

@@ -7,7 +7,7 @@ import pytest
 
 from app.api import gate
 from app.errors import Unauthenticated
-from app.services.keys import KeyRegister
+from app.services.access.keys import KeyRegister
 from tests.support.books import book
 from tests.support.openapi import filled_in, json_example, operations
 from tests.support.servers import Api, Server, refused, succeeded

@@ -14,7 +14,7 @@ from app.errors import InvalidInput
 from app.ingest import delimited
 from app.ingest.table import File
 from app.schemas.files import FilePrediction
-from app.services.file_predictions import predict_file
+from app.services.serving.file_predictions import predict_file
 from tests.ingest.files import LIMITS, arrow, parquet, xlsx
 from tests.render.pipelines import fitted
 from tests.support.servers import refused, succeeded

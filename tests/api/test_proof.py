@@ -10,8 +10,8 @@ from sqlalchemy import delete, exc, insert, select, text, update
 from app.ledger.canonical import digest, encode
 from app.ledger.events import Link
 from app.ledger.signing import Keyring
-from app.services import signing
-from app.services.verification import verify_export
+from app.services.history import signing
+from app.services.history.verification import verify_export
 from app.store.tables import blobs, chains, events, receipts, versions
 from tests.support.books import book
 from tests.support.servers import Server, refused, succeeded

@@ -9,7 +9,7 @@ import pytest
 
 from app.api.console import session
 from app.api.console.assembly import PARTS
-from app.services.keys import revoke_key
+from app.services.access.keys import revoke_key
 from tests.console.visitor import Visitor, refused_field, text_of
 from tests.support.servers import Api, Server, refused, succeeded
 

@@ -19,7 +19,7 @@ from app.core.scale import Scale
 from app.errors import CalibrantError
 from app.ingest.table import File
 from app.schemas.files import FilePrediction
-from app.services.file_predictions import predict_file
+from app.services.serving.file_predictions import predict_file
 from tests.ingest.files import LIMITS, arrow, parquet, reading, xlsx
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "1"))

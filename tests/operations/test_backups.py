@@ -11,8 +11,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from app.errors import CalibrantError, Conflict, InvalidInput, NotFound, Tampered
-from app.services import backups, signing
 from app.services.context import Context
+from app.services.history import signing
+from app.services.operations import backups
 from app.settings import Settings
 from tests.support.postgres import new_database
 from tests.support.servers import Api, Server, new_id, refused

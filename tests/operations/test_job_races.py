@@ -7,10 +7,11 @@ from sqlalchemy import func, select
 
 from app.errors import Conflict, TooLarge, Unauthenticated
 from app.schemas.offsets import OffsetRequest
-from app.services import job_runs, jobs, offsets
-from app.services.calls import Reply
-from app.services.job_runs import Run
-from app.services.keys import revoke_key
+from app.services.access.keys import revoke_key
+from app.services.changes import offsets
+from app.services.operations import job_runs, jobs
+from app.services.operations.calls import Reply
+from app.services.operations.job_runs import Run
 from app.store.job_queue import queue_of
 from app.store.tables import job_parts
 from tests.conftest import DATABASES, _new_database

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select
 
-from app.services.keys import revoke_key
+from app.services.access.keys import revoke_key
 from app.store.tables import blobs, job_parts
 from tests.support.books import book
 from tests.support.servers import Server, new_id, refused, succeeded

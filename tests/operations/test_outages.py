@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from app.api import fast_lane
-from app.services import leases
+from app.services.serving import leases
 from tests.support.postgres import Postgres, new_database
 from tests.support.servers import Server, refused, succeeded
 from tests.support.waiting import descendants, ended, eventually, submit

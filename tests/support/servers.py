@@ -18,8 +18,8 @@ import uvicorn
 
 from app.api.application import create_app
 from app.schemas.access import KeyRequest
+from app.services.access.keys import create_key
 from app.services.context import Context
-from app.services.keys import create_key
 from app.settings import Settings
 from tests.support.books import book
 from tests.support.postgres import free_port

@@ -8,9 +8,9 @@ from fastapi import Query, Request, Response
 from app.api.console import session
 from app.api.console.forms import Form, FormDep
 from app.api.console.routing import OPEN, SIGN_IN, new_router, page, redirect
+from app.services.access.keys import KeyRegister, hash_of
 from app.services.context import Permission
-from app.services.keys import KeyRegister, hash_of
-from app.services.serving import Serving
+from app.services.serving.memory import Serving
 
 router = new_router()
 

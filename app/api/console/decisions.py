@@ -12,7 +12,9 @@ from app.errors import InvalidInput
 from app.schemas.access import PolicyDecision
 from app.schemas.common import ModelId, VersionNumber
 from app.schemas.versions import Activation, Decision, Version
-from app.services import decisions, pages, policy
+from app.services import pages
+from app.services.access import policy
+from app.services.changes import decisions
 from app.services.context import Context, Permission
 
 router = new_router()

@@ -17,8 +17,11 @@ from app.ledger.events import SERVER_CHAIN
 from app.schemas.common import DatasetId, ModelId
 from app.schemas.fitting import FitRequest, SelectRequest
 from app.schemas.versions import Version
-from app.services import datasets, fitting, models, pages, policy
+from app.services import datasets, pages
+from app.services.access import policy
+from app.services.changes import fitting
 from app.services.context import Context
+from app.services.registry import models
 
 router = new_router(JobRoute)
 

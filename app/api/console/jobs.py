@@ -6,7 +6,7 @@ from app.api.console.routing import READ, ConsoleRoute, new_router, part
 from app.api.offload import response_of
 from app.api.routing import ContextDep
 from app.schemas.jobs import Job, JobId
-from app.services import jobs
+from app.services.operations import jobs
 
 router = new_router()
 

@@ -12,8 +12,10 @@ from app.errors import InvalidInput
 from app.schemas.common import ModelId, Read, VersionNumber
 from app.schemas.predictions import Prediction
 from app.schemas.versions import DiffQuery
-from app.services import diff, pages, proof
+from app.services import pages
 from app.services.context import Context
+from app.services.history import proof
+from app.services.registry import diff
 
 router = new_router()
 

@@ -10,8 +10,9 @@ from app.api.console.routing import HEAVY_CHANGE, READ, new_router, page, redire
 from app.api.routing import ContextDep
 from app.schemas.common import DatasetId, ModelId
 from app.schemas.outcomes import OutcomesRequest
-from app.services import datasets, outcomes, pages
+from app.services import datasets, pages
 from app.services.context import Context
+from app.services.monitoring import outcomes
 
 router = new_router()
 

@@ -13,7 +13,8 @@ from app.errors import Conflict, InvalidInput
 from app.schemas.common import DatasetId, ModelId
 from app.schemas.offsets import OffsetRequest
 from app.schemas.versions import Version
-from app.services import offsets, pages
+from app.services import pages
+from app.services.changes import offsets
 from app.services.context import Context
 
 router = new_router()

@@ -10,8 +10,8 @@ from app.api.routing import ContextDep
 from app.render.pages.svg import plain_svg
 from app.schemas.common import DatasetId, ModelId, VersionNumber
 from app.schemas.plots import Kind, PlotRequest
-from app.services import timeline
-from app.services.plots import Pictures
+from app.services.evidence.plots import Pictures
+from app.services.monitoring import timeline
 
 SVG = "image/svg+xml"
 KEPT_BYTES = 2**24

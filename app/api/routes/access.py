@@ -14,7 +14,7 @@ from app.schemas.access import (
     ServerPolicyChange,
 )
 from app.schemas.common import ModelId
-from app.services import keys, policy
+from app.services.access import keys, policy
 from app.services.context import Permission
 
 router = new_router("Access")

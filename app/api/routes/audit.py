@@ -10,8 +10,8 @@ from app.ledger.events import SERVER_CHAIN
 from app.ledger.signing import public_pem
 from app.schemas.audit import Audit, AuditQuery, Verdict
 from app.schemas.common import ModelId
-from app.services import audit, proof
 from app.services.context import Context, Permission
+from app.services.history import audit, proof
 
 router = new_router("Audit")
 

@@ -7,7 +7,8 @@ from app.schemas.fitting import FitRequest, SelectRequest
 from app.schemas.offsets import OffsetRequest
 from app.schemas.synthetic import Portfolio, PortfolioRequest
 from app.schemas.versions import Version
-from app.services import fitting, offsets, synthetic
+from app.services import synthetic
+from app.services.changes import fitting, offsets
 from app.services.context import Permission
 
 router = new_router("Calibrate")

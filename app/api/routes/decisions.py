@@ -2,8 +2,9 @@
 
 from app.api.routing import ContextDep, RetryableContextDep, new_router, rules
 from app.schemas.versions import Activation, Decision, Version, WaitingChanges
-from app.services import decisions, models
+from app.services.changes import decisions
 from app.services.context import Permission
+from app.services.registry import models
 
 router = new_router("Decide")
 

@@ -9,8 +9,9 @@ from app.render.plots.style import MEDIA_TYPES, ImageFormat
 from app.schemas.attributions import AttributionRequest, Attributions
 from app.schemas.evidence import Backtest, BacktestRequest, Evaluation, EvaluationRequest
 from app.schemas.plots import Kind, PlotRequest
-from app.services import attributions, backtests, evaluations, plots
 from app.services.context import Permission
+from app.services.evidence import backtests, evaluations, plots
+from app.services.serving import attributions
 
 router = new_router("Evidence")
 

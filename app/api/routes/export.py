@@ -8,8 +8,8 @@ from fastapi.responses import PlainTextResponse
 from app.api.routing import ContextDep, new_router, rules
 from app.schemas.common import ModelId, Read, VersionNumber
 from app.schemas.export import ExportedVersion, ExportOptions
-from app.services import export
 from app.services.context import Permission
+from app.services.serving import export
 
 router = new_router("Models")
 

@@ -4,7 +4,7 @@ from fastapi import Request
 
 from app.api.routing import new_router, rules
 from app.schemas.common import Answer
-from app.services.serving import Serving
+from app.services.serving.memory import Serving
 
 router = new_router("Operations")
 

@@ -8,8 +8,8 @@ from fastapi import Response
 from app.api.offload import response_of
 from app.api.routing import ContextDep, new_router, rules
 from app.schemas.jobs import Job, JobId, Jobs
-from app.services import jobs
 from app.services.context import Permission
+from app.services.operations import jobs
 
 router = new_router("Jobs")
 

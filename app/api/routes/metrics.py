@@ -12,9 +12,9 @@ from app.api.routing import ContextDep, new_router, rules
 from app.api.tally import Tally
 from app.errors import Unavailable
 from app.services.context import Permission
-from app.services.leases import GIVE_UP_SECONDS
-from app.services.overview import Overviews
-from app.services.serving import Serving
+from app.services.operations.overview import Overviews
+from app.services.serving.leases import GIVE_UP_SECONDS
+from app.services.serving.memory import Serving
 
 router = new_router("Operations")
 

@@ -7,8 +7,8 @@ from fastapi import Query
 from app.api.routing import ContextDep, new_router, rules
 from app.schemas.common import ModelId, Page, Read, VersionNumber
 from app.schemas.versions import Diff, DiffQuery, Model, ModelPage, Models, Version, Versions
-from app.services import diff, models, versions
 from app.services.context import Permission
+from app.services.registry import diff, models, versions
 
 router = new_router("Models")
 

@@ -6,8 +6,8 @@ from app.api.file_predictions import FILE_ANSWER, FILE_BODY, FileQuery, answer_f
 from app.api.routing import ContextDep, new_router, rules
 from app.schemas.inverse import BandCutOffs, CutOffs, InverseRequest
 from app.schemas.predictions import Prediction, Predictions
-from app.services import inverse
 from app.services.context import Permission
+from app.services.serving import inverse
 
 router = new_router("Predict")
 

@@ -18,8 +18,9 @@ from app.schemas.monitor import Monitor, MonitorQuery
 from app.schemas.outcomes import OutcomesRequest, RecordedCohort, Withdrawal, Withdrawn
 from app.schemas.targets import LongRun, LongRunRequest, LowDefault, LowDefaultRequest
 from app.schemas.versions import Version
-from app.services import layers, monitor, outcomes, targets
+from app.services.changes import layers
 from app.services.context import Permission
+from app.services.monitoring import monitor, outcomes, targets
 
 router = new_router("The quarter")
 

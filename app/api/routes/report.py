@@ -9,8 +9,8 @@ from app.api.console.routing import SessionRoute
 from app.api.routing import ContextDep, rules
 from app.schemas.common import ModelId
 from app.schemas.report import ReportQuery
-from app.services import report
 from app.services.context import Permission
+from app.services.evidence import report
 
 # A link to a report opens in a browser that is signed in to the console.
 router = APIRouter(route_class=SessionRoute, tags=["Evidence"])

@@ -6,8 +6,8 @@ from sqlalchemy import event
 
 from app.ledger.verifier import verify
 from app.schemas.monitor import MonitorQuery
-from app.services.monitor import monitor
-from app.services.replay import replayed
+from app.services.history.replay import replayed
+from app.services.monitoring.monitor import monitor
 from tests.api.quarter.support import SCALE, cohort, plain_model, set_policy, with_defaults
 
 WORSENING = {"2022": (0, 6, 15), "2023": (4, 9, 19), "2024": (5, 10, 18)}

@@ -1,0 +1,1 @@
+"""Everything that makes a version, or decides which is live."""

@@ -1,0 +1,1 @@
+"""Judging probabilities by their outcomes. None of it stores anything."""

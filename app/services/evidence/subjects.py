@@ -1,0 +1,140 @@
+"""What a request for evidence is about: rows with outcomes, and their probabilities."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from scipy.special import expit
+
+from app.core.arrays import FloatArray
+from app.core.book import Book, excluded, performing
+from app.core.evidence.bootstrap import Forecast
+from app.core.evidence.overlap import shared_share
+from app.core.evidence.wording import counted
+from app.core.pipeline import Pipeline
+from app.core.rows import Rows, require
+from app.core.sample import Sample
+from app.errors import InvalidInput
+from app.schemas.common import Read
+from app.schemas.evidence import Evidence, Judged
+from app.services.context import Context
+from app.services.data import given_data, required_data, stored_data
+from app.services.registry.versions import StoredVersion, find_version
+from app.store.datasets import Dataset
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """The performing rows. `fitted_share` is how much of them the version was fitted on."""
+
+    rows: Rows
+    probabilities: FloatArray
+    version: StoredVersion | None = None
+    fitted_share: float = 0.0
+    best_estimate: bool = False
+    excluded: int = 0
+
+    @cached_property
+    def sample(self) -> Sample:
+        return Forecast.of(self.rows, self.probabilities).sample
+
+    @property
+    def name(self) -> str:
+        return f"Version {self.version.number}" if self.version else "Raw scores"
+
+    @property
+    def evidence(self) -> Evidence:
+        """What every answer says of its subject."""
+        version, warnings = self.version, []
+        if self.fitted_share:
+            part = f"about {self.fitted_share:.0%} of " if self.fitted_share < 0.995 else ""
+            warnings.append(
+                f"In-sample: {self.name.lower()} was fitted on {part}these rows, so they flatter "
+                "it. Judge it on rows that it has not seen."
+            )
+        if self.excluded:
+            warnings.append(f"Left out as in default already: {counted(self.excluded, 'obligor')}.")
+        conservative = version and (version.pipeline.margins or version.pipeline.floor is not None)
+        if conservative and not self.best_estimate:
+            warnings.append(
+                f"{self.name} has margins or a floor, which raise probabilities on purpose. Before "
+                "you offset it, judge it with best_estimate, or the offset would cancel them."
+            )
+        return Evidence(
+            model_id=version.record.model_id if version else None,
+            version=version.number if version else None,
+            in_sample=self.fitted_share > 0,
+            warnings=warnings,
+        )
+
+
+def subject_of(context: Context, request: Judged) -> Subject:
+    if request.read is None:
+        rows = _with_outcomes(required_data(context, request))
+        if rows.scores.ndim > 1:
+            raise InvalidInput("Without a model_id, send one score for each row.", field="scores")
+        rule = "must be a probability from 0 to 1. For raw scores, name the model with model_id."
+        require("scores", (rows.scores >= 0) & (rows.scores <= 1), rule)
+        return Subject(left := performing(rows), left.scores, excluded=excluded(rows))
+    version = find_version(context, request.read)
+    calibration = version.record.calibration_data.dataset
+    data = given_data(context, request) or stored_data(context, calibration)
+    return _through(context, version, data, request)
+
+
+def baseline_of(
+    context: Context, request: Judged, subject: Subject, baseline: int | Literal["raw"]
+) -> Subject:
+    """The same rows through another version of the model, or through none."""
+    if subject.version is None:
+        raise InvalidInput("A comparison needs a model_id.", field="model_id")
+    rows, scale = subject.rows, subject.version.pipeline.scale
+    if baseline != "raw":
+        other = find_version(
+            context, Read(model_id=subject.version.record.model_id, version=baseline)
+        )
+        if other.pipeline.scale != scale:
+            raise InvalidInput(
+                f"Versions {baseline} and {subject.version.number} take different kinds of score, "
+                "so the same rows cannot go through both. Evaluate each by itself.",
+                field="compare_with",
+            )
+        return _through(context, other, Dataset(rows), request)
+    if scale.score_type == "points":
+        raise InvalidInput(
+            "Points are no probabilities, so they cannot be judged raw. Compare with a version.",
+            field="compare_with",
+        )
+    raw = expit(scale.turn(rows.scores)) if scale.score_type == "logit" else rows.scores
+    raw = 1 - raw if scale.is_probability and scale.higher_is == "safer" else raw
+    return Subject(rows, raw.mean(axis=1) if raw.ndim > 1 else raw)
+
+
+def fitted_share(context: Context, version: StoredVersion, data: Dataset) -> float:
+    """About what share of these rows and their outcomes the version was fitted on."""
+    pipeline, fitted_on = version.pipeline, version.record.calibration_data
+    saw_outcomes = pipeline.calibrator.method != "identity" or pipeline.segment_shifts is not None
+    if not saw_outcomes or fitted_on.events is None or data.rows.scores.ndim > 1:
+        return 0.0
+    if data.stored_as == fitted_on.dataset:
+        return 1.0
+    fitted = stored_data(context, fitted_on.dataset).rows
+    return shared_share(Book(data.rows, pipeline.scale).sample, Book(fitted, pipeline.scale).sample)
+
+
+def _through(context: Context, version: StoredVersion, data: Dataset, request: Judged) -> Subject:
+    book = Book(_with_outcomes(data), version.pipeline.scale)
+    layer = Pipeline.best_estimate if request.best_estimate else Pipeline.predict
+    probabilities = book.probabilities(version.pipeline, layer)
+    # Any part of the calibration data is in-sample, however it was filtered.
+    share = fitted_share(context, version, Dataset(book.rows, request.dataset or data.stored_as))
+    return Subject(book.rows, probabilities, version, share, request.best_estimate, book.excluded)
+
+
+def _with_outcomes(data: Dataset) -> Rows:
+    if data.rows.outcomes is None:
+        raise InvalidInput(
+            "The data has no outcomes to judge the probabilities by. Send scores and outcomes.",
+            field="outcomes",
+        )
+    return data.rows

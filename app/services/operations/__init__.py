@@ -1,0 +1,1 @@
+"""Jobs, backups, and what the metrics read."""

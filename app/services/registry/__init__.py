@@ -1,0 +1,1 @@
+"""Finding and showing models and their versions."""

@@ -1,0 +1,1 @@
+"""Using a version: predictions, cut-offs, attributions and exports."""

@@ -7,9 +7,12 @@ identified, and hands back the whole answer. A route needs to know nothing of th
 import asyncio
 import os
 import signal
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 from typing import TypeVar
 
 import anyio
@@ -24,6 +27,9 @@ from app.services.operations import job_runs
 from app.services.operations.calls import Call, Reply
 from app.services.operations.job_runs import Run
 from app.settings import Settings
+
+# A larger body goes to its process in a file: pickling and piping it would copy it twice.
+PIPED_BYTES = 2**20
 
 AppFactory = Callable[[Settings], FastAPI]
 Given = TypeVar("Given")
@@ -73,7 +79,18 @@ class Offloader:
         """Wait for a free process and run the call in it. Cancelling kills that process."""
         await self._warm.wait()
         async with self._slots:
-            return await self._apart(_answer, call)
+            if len(call.body) < PIPED_BYTES or not self._settings.heavy_workers:
+                return await self._apart(_answer, call)
+            with tempfile.TemporaryDirectory(prefix="calibrant-") as folder:
+                file = Path(folder, "body")
+                try:
+                    await to_thread.run_sync(file.write_bytes, call.body)
+                except OSError:
+                    raise Unavailable(
+                        "The server's temporary folder is full. Repeat the request later.",
+                        code="disk_full",
+                    ) from None
+                return await self._apart(partial(_answer_from, file), replace(call, body=b""))
 
     async def perform(self, run: Run) -> None:
         """The same for a job. Its process fetches the request and stores the reply itself."""
@@ -130,6 +147,12 @@ def _guarded(work: Callable[[FastAPI, Given], Made], app: FastAPI, given: Given)
         raise
     except Exception as error:
         raise WorkerFailed(trace_of(error)) from None
+
+
+def _answer_from(file: Path, app: FastAPI, call: Call) -> Reply:
+    body = file.read_bytes()
+    file.unlink()  # so that no rows stay behind, should the server be killed
+    return _answer(app, replace(call, body=body))
 
 
 def _perform(app: FastAPI, run: Run) -> None:

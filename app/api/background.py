@@ -14,14 +14,11 @@ THREADS = 64
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
-    tasks = [
-        asyncio.create_task(app.state.offloader.warm_up()),
-        asyncio.create_task(app.state.worker.work()),
-    ]
+    await app.state.offloader.warm_up()
+    working = asyncio.create_task(app.state.worker.work())
     try:
         yield
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        working.cancel()
+        await asyncio.gather(working, return_exceptions=True)
         app.state.context.database.close()

@@ -9,7 +9,7 @@ import os
 import signal
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -52,17 +52,12 @@ class Offloader:
         self._slots = anyio.CapacityLimiter(settings.heavy_workers or 2)
         self._job_slots = anyio.CapacityLimiter(settings.job_workers or 1)
         self._admitted = 0
-        self._warm = asyncio.Event()
-        self._warm.set()
 
     async def warm_up(self) -> None:
-        """Start one process now. Early work waits for it rather than start a second."""
+        """Start one process now, so that a server that is ready can take a change at once."""
         probe = Call("GET", "/healthz", b"", [], b"", Caller("warm-up", "scorer"))
-        self._warm.clear()
-        try:
+        with suppress(Unavailable, TooLarge):  # predictions do not need it
             await self._apart(_answer, probe)
-        finally:
-            self._warm.set()
 
     @contextmanager
     def admission(self) -> Iterator[None]:
@@ -77,7 +72,6 @@ class Offloader:
 
     async def run(self, call: Call) -> Reply:
         """Wait for a free process and run the call in it. Cancelling kills that process."""
-        await self._warm.wait()
         async with self._slots:
             if len(call.body) < PIPED_BYTES or not self._settings.heavy_workers:
                 return await self._apart(_answer, call)
@@ -94,7 +88,6 @@ class Offloader:
 
     async def perform(self, run: Run) -> None:
         """The same for a job. Its process fetches the request and stores the reply itself."""
-        await self._warm.wait()
         async with self._job_slots:
             await self._apart(_perform, run)
 

@@ -60,7 +60,7 @@ def fill(target: Database, source: Database) -> None:
             if table not in _LEFT_BEHIND:
                 rows = reading.execute(select(table)).mappings()
                 for batch in rows.partitions(1 if table is blobs else 100):
-                    writing.execute(insert(table), batch)
+                    writing.execute(insert(table), [dict(row) for row in batch])
 
 
 def _opened(file: Path, patience: float) -> sqlite3.Connection:

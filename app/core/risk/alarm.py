@@ -79,5 +79,6 @@ def quieting_correlation(tallies: Sequence[Tally], assumptions: Assumptions) -> 
     # the alarm again. Hence the search climbs from below, and bisects only its last stride.
     for low, high in pairwise(_STRIDES):
         if is_quiet(_CORRELATIONS[high - 1]):
-            return _CORRELATIONS[bisect_left(_CORRELATIONS, True, low, high - 1, key=is_quiet)]
+            first = bisect_left(_CORRELATIONS, True, low, high - 1, key=is_quiet)
+            return float(_CORRELATIONS[first])
     return None

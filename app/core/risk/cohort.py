@@ -159,7 +159,8 @@ def _deciles(sample: Sample) -> FloatArray:
     """The PDs at which each bin but the first begins. Tied PDs share a bin."""
     below = sample.weight.cumsum() - sample.weight
     firsts = np.unique(below.searchsorted(np.arange(1, 10) / 10 * sample.total_weight))
-    return sample.scores[firsts[firsts < len(sample)]]
+    edges: FloatArray = sample.scores[firsts[firsts < len(sample)]]
+    return edges
 
 
 def _binned(sample: Sample, edges: FloatArray) -> list[float]:

@@ -149,7 +149,7 @@ def _minus(text: str) -> str:
     return text.replace("-", "−")
 
 
-def _or_missing(write: Callable[..., str]) -> Callable[..., str]:
+def _or_missing(write: Callable[..., object]) -> Callable[..., object]:
     return lambda value, *args, **options: (
         MISSING if value is None else write(value, *args, **options)
     )

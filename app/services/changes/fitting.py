@@ -10,7 +10,7 @@ from app.core.calibrator import Calibrator, fit_calibrator, fit_ensemble
 from app.core.pipeline import Pipeline
 from app.core.risk.shifts import SegmentFit, fit_segment_shifts
 from app.core.scale import Scale
-from app.errors import Conflict, InvalidInput
+from app.errors import Conflict, InvalidInput, listed
 from app.schemas.fitting import Calibration, CandidateRequest, FitRequest, SelectRequest
 from app.schemas.records import FitRecord, OffsetRecord, Selection
 from app.services.changes.books import ChosenBook, require_same_scale, with_impact
@@ -45,7 +45,7 @@ def select(context: Context, request: SelectRequest) -> Changed:
             )
         found = selector.select(
             book.sample,
-            request.candidates and [_candidate(each) for each in request.candidates],
+            [_candidate(each) for each in request.candidates] if request.candidates else None,
             request.criterion,
             request.folds,
             request.seed,
@@ -185,16 +185,29 @@ def _anchor_to_keep(
 def _anchor_book(context: Context, basis: Basis, draft: Draft, anchor: OffsetRecord) -> ChosenBook:
     require_same_scale(context, basis.model_id, anchor.version, draft.pipeline)
     data = stored_data(context, anchor.data.dataset)
-    if draft.pipeline.segment_shifts is not None and data.rows.segments is None:
-        raise Conflict(
-            f"The book that version {anchor.version} was anchored on has no segments. Give "
-            "anchor: 'drop', then send /offset a book with segments.",
-            code="segments_required",
-            field="anchor",
-        )
+    book = Book(data.rows, draft.pipeline.scale)
+    _require_known_segments(book, draft.pipeline, anchor)
     in_sample = data.id == draft.data[0].id
     source = "calibration" if in_sample else anchor.sample
-    return ChosenBook(data, Book(data.rows, draft.pipeline.scale), source, in_sample)
+    return ChosenBook(data, book, source, in_sample)
+
+
+def _require_known_segments(book: Book, pipeline: Pipeline, anchor: OffsetRecord) -> None:
+    shifts, segments = pipeline.segment_shifts, book.rows.segments
+    if shifts is None:
+        return
+    if segments is None:
+        cause, code = "has no segments", "segments_required"
+    elif unknown := [name for name in segments.names if name not in shifts]:
+        cause, code = f"has segments that this fit lacks: {listed(unknown)}", "unknown_segment"
+    else:
+        return
+    raise Conflict(
+        f"The book that version {anchor.version} was anchored on {cause}. Give anchor: 'drop', "
+        "then send /offset a book with this fit's segments.",
+        code=code,
+        field="anchor",
+    )
 
 
 def _anchored_again(basis: Basis, draft: Draft, anchor: OffsetRecord, chosen: ChosenBook) -> Draft:

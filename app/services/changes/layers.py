@@ -81,7 +81,7 @@ def cutoffs(context: Context, model_id: str, query: CutoffQuery) -> CutoffTable:
 
 def as_csv(table: CutoffTable) -> str:
     header = ["model_id", "version", *(field.name for field in fields(GradeCutoffs))]
-    rows = [
+    rows: list[tuple[str | float | None, ...]] = [
         (table.model_id, table.version, *astuple(row)[:-1], str(row.empty).lower())
         for row in table.cutoffs
     ]

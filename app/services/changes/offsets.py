@@ -108,7 +108,9 @@ def anchored(
 
 
 def recorded(found: guardrails.Guardrails | None, *, in_sample: bool) -> Guardrails | None:
-    return found and Guardrails.model_validate(found).model_copy(update={"in_sample": in_sample})
+    if found is None:
+        return None
+    return Guardrails.model_validate(found).model_copy(update={"in_sample": in_sample})
 
 
 def _aim(context: Context, request: OffsetRequest, before: Pipeline, chosen: ChosenBook) -> Aim:

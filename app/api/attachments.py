@@ -7,7 +7,6 @@ them, so a preview, an evaluation and a refusal leave nothing behind.
 
 import json
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from fastapi import Request, Response
@@ -41,8 +40,7 @@ async def answer(
     body, file, options = await _parts(request, settings)
     reading = read_file(file, options, Limits.of(settings))
     request.state.attached = data = Dataset(reading.rows)
-    # A filter renumbers the rows, so a refusal can then not be traced to a line of the file.
-    with nullcontext() if body.keys() & {"where", "period"} else reading.places.located():
+    with reading.places.located():
         response = await handle(body | {"dataset": data.id})
     response.headers[UNDERSTOOD] = _understood(reading)
     return response

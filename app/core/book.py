@@ -23,7 +23,7 @@ def performing(rows: Rows) -> Rows:
     """The rows that are not in default already. Those that are have no PD to estimate."""
     if rows.defaulted is None or not rows.defaulted.any():
         return rows
-    left = rows[~rows.defaulted]
+    left = rows.only(~rows.defaulted)
     if not left.obligors.any():
         raise InvalidInput(
             "Every row is marked as defaulted. That column marks obligors in default at the "
@@ -33,18 +33,27 @@ def performing(rows: Rows) -> Rows:
     return left
 
 
+def present(rows: Rows) -> Rows:
+    """The performing rows, without those whose count or weight is 0."""
+    rows = performing(rows)
+    if (rows.counts is None and rows.weights is None) or rows.obligors.all():
+        return rows
+    return rows.only(rows.obligors > 0)
+
+
 def excluded(rows: Rows) -> int:
     """How many observations `performing` leaves out."""
     return 0 if rows.defaulted is None else int(rows.obligors[rows.defaulted].sum())
 
 
 class Book:
-    """The performing rows, sorted at most once, however many pipelines are tried on them."""
+    """The rows that are present, sorted at most once, however many pipelines are tried on them."""
 
     def __init__(self, rows: Rows, scale: Scale) -> None:
-        self.rows = performing(rows)
-        if rows.defaulted is not None:  # now, while a bad score has the caller's row number
-            scale.check(np.where(rows.defaulted, 0.0, rows.scores.T).T)
+        self.rows = present(rows)
+        if self.rows.places is not None:  # now, while a bad score can be traced to its row
+            with self.rows.located():
+                scale.check(self.rows.scores)
         self.excluded = excluded(rows)
         self.scale = scale
 
@@ -56,7 +65,8 @@ class Book:
         """One for each row. An ensemble's calibration rows each go through their own member."""
         rows, shape = self.rows, pipeline.calibrator.map
         if not isinstance(shape, Ensemble) or rows.members is None or rows.scores.ndim > 1:
-            return layer(pipeline, rows.scores, rows.segments)
+            with rows.located():
+                return layer(pipeline, rows.scores, rows.segments)
         if set(rows.members.names) - set(shape.names):
             return layer(pipeline, rows.scores, rows.segments)  # refused for its shape
         probabilities = np.empty(len(rows))

@@ -1,7 +1,8 @@
 """A caller's data as checked columns, in the caller's order."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -57,7 +58,8 @@ class Rows:
     """Equally long columns whose every entry is valid; `Scale.check` knows the scores' range.
 
     `scores` has one column per member where it goes through an ensemble. `defaulted` marks the
-    rows of a book that are in default already.
+    rows of a book that are in default already. `places` is no column: after `only`, it holds each
+    row's index in the caller's data.
     """
 
     scores: FloatArray
@@ -72,6 +74,7 @@ class Rows:
     grades: Labels | None = None
     ids: Labels | None = None
     members: Labels | None = None
+    places: IntArray | None = None
 
     @classmethod
     def of(cls, scores: Any, **others: Any) -> Self:
@@ -109,10 +112,31 @@ class Rows:
     def __getitem__(self, chosen: BoolArray | IntArray) -> "Rows":
         return Rows(**{name: column[chosen] for name, column in self.columns.items()})
 
+    def only(self, chosen: BoolArray) -> "Rows":
+        """The chosen rows, which remember where they stood."""
+        places = np.flatnonzero(chosen) if self.places is None else self.places[chosen]
+        return replace(self[chosen], places=places)
+
+    @contextmanager
+    def located(self) -> Iterator[None]:
+        """Restate a refusal of one of these rows with its number in the caller's data."""
+        try:
+            yield
+        except InvalidInput as error:
+            if self.places is None or error.row is None or error.field is None:
+                raise
+            rule = error.detail.partition(f" (row {error.row}) ")[2]
+            index = int(self.places[error.row - 1])
+            raise bad_row(error.field, index, rule, code=error.code) from None
+
     @property
     def columns(self) -> dict[str, Any]:
         """The columns that are present, by name."""
-        every = {field.name: getattr(self, field.name) for field in fields(self)}
+        every = {
+            field.name: getattr(self, field.name)
+            for field in fields(self)
+            if field.name != "places"
+        }
         return {name: column for name, column in every.items() if column is not None}
 
     @cached_property

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.core.book import excluded, performing
+from app.core.book import excluded, performing, present
 from app.core.rows import Rows
 from app.errors import InvalidInput, listed
 from app.schemas.data import Data, Where
@@ -39,7 +39,7 @@ def stored_data(context: Context, dataset_id: str) -> Dataset:
 
 
 def summarise(data: Dataset) -> DataSummary:
-    rows = performing(data.rows)
+    rows = present(data.rows)
     weighted_rate = None
     if rows.weights is not None and rows.outcomes is not None:
         weighted_rate = rows.mean(rows.outcomes)
@@ -51,7 +51,7 @@ def summarise(data: Dataset) -> DataSummary:
         events = None if rows.outcomes is None else int(rows.counts @ rows.outcomes)
     return DataSummary(
         dataset=data.id,
-        rows=len(rows),
+        rows=len(performing(data.rows)),
         observations=observations,
         events=events,
         weighted_event_rate=weighted_rate,
@@ -80,4 +80,4 @@ def _filtered(rows: Rows, where: Where) -> Rows:
         chosen &= column.isin(wanted)
     if not (chosen.any() if rows.mass is None else rows.mass[chosen].any()):
         raise InvalidInput("No row passes the filter. Widen it.", field="where")
-    return rows[chosen]
+    return rows.only(chosen)

@@ -223,8 +223,23 @@ def _record(
         fit=draft.fit,
         offset=draft.offset and draft.offset.model_copy(update={"created_at": now}),
         impact=draft.impact,
-        warnings=draft.warnings,
+        warnings=(*draft.warnings, *_brought_forward(change, basis, now)),
     )
+
+
+def _brought_forward(change: Change, basis: Basis, now: datetime) -> list[str]:
+    """A version takes its parents live with it, whatever date they were waiting for."""
+    parent = basis.parent and basis.standing.entry_for(basis.parent.number)
+    if parent is None or not change.activate:
+        return []
+    return [
+        f"This takes version {entry.version} live with it, though that was not due until "
+        f"{timestamp(entry.effective_from)}."
+        for entry in basis.standing.waiting
+        if entry.version in parent.chain
+        and entry.effective_from
+        and entry.effective_from > (change.effective_from or now)
+    ]
 
 
 def _details(change: Change, record: VersionRecord, draft: Draft) -> dict[str, JsonValue]:

@@ -3,13 +3,17 @@
 from dataclasses import fields, replace
 
 from app.core.evidence import evaluation
+from app.core.evidence.belt import belt
 from app.core.evidence.evaluation import Choices, Group
+from app.core.evidence.recalibration import Recalibration
+from app.core.evidence.verdict import Verdict, verdict
 from app.errors import InvalidInput
 from app.schemas.evidence import MAX_GROUPS, Evaluation, EvaluationRequest
 from app.services.context import Context
 from app.services.evidence.subjects import Subject, baseline_of, subject_of
 
 _IN_SAMPLE = "The version was fitted on these rows, or on part of them, so they flatter it."
+_BEFORE_MARGINS = "This is of the best estimate; the other figures include margins and floor."
 
 
 def evaluate(context: Context, request: EvaluationRequest) -> Evaluation:
@@ -23,9 +27,20 @@ def evaluate(context: Context, request: EvaluationRequest) -> Evaluation:
     others = baseline.probabilities if baseline else None
     found = evaluation.evaluate(subject.rows, subject.probabilities, choices, others)
     parts = {field.name: getattr(found, field.name) for field in fields(found)}
+    if subject.is_conservative:  # or the verdict would advise an offset that cancels the margins
+        best = subject.before_margins()
+        fits = Recalibration(best.sample)
+        parts["verdict"] = _adding(verdict(fits, belt(fits, choices.grid)), _BEFORE_MARGINS)
+        if groups:
+            pairs = zip(groups, _groups(best, f"{request.by}s", choices), strict=True)
+            groups = [replace(a, verdict=_adding(b.verdict, _BEFORE_MARGINS)) for a, b in pairs]
     if evidence.in_sample:
-        parts["verdict"] = replace(found.verdict, summary=f"{found.verdict.summary} {_IN_SAMPLE}")
+        parts["verdict"] = _adding(parts["verdict"], _IN_SAMPLE)
     return Evaluation(**dict(evidence), **parts, groups=groups)
+
+
+def _adding(found: Verdict, sentence: str) -> Verdict:
+    return replace(found, summary=f"{found.summary} {sentence}")
 
 
 def _groups(subject: Subject, column: str, choices: Choices) -> list[Group]:

@@ -1,6 +1,6 @@
 """What a request for evidence is about: rows with outcomes, and their probabilities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -12,6 +12,7 @@ from app.core.evidence.bootstrap import Forecast
 from app.core.evidence.overlap import shared_share
 from app.core.evidence.wording import counted
 from app.core.pipeline import Pipeline
+from app.core.risk.cohort import is_among
 from app.core.rows import Rows, require
 from app.core.sample import Sample
 from app.errors import InvalidInput
@@ -39,6 +40,19 @@ class Subject:
         return Forecast.of(self.rows, self.probabilities).sample
 
     @property
+    def is_conservative(self) -> bool:
+        """Whether the probabilities include margins or a floor."""
+        if self.version is None or self.best_estimate:
+            return False
+        return bool(self.version.pipeline.margins) or self.version.pipeline.floor is not None
+
+    def before_margins(self) -> "Subject":
+        assert self.version is not None
+        pipeline = self.version.pipeline
+        best = Book(self.rows, pipeline.scale).probabilities(pipeline, Pipeline.best_estimate)
+        return replace(self, probabilities=best, best_estimate=True)
+
+    @property
     def name(self) -> str:
         return f"Version {self.version.number}" if self.version else "Raw scores"
 
@@ -54,8 +68,7 @@ class Subject:
             )
         if self.excluded:
             warnings.append(f"Left out as in default already: {counted(self.excluded, 'obligor')}.")
-        conservative = version and (version.pipeline.margins or version.pipeline.floor is not None)
-        if conservative and not self.best_estimate:
+        if self.is_conservative:
             warnings.append(
                 f"{self.name} has margins or a floor, which raise probabilities on purpose. Before "
                 "you offset it, judge it with best_estimate, or the offset would cancel them."
@@ -74,7 +87,8 @@ def subject_of(context: Context, request: Judged) -> Subject:
         if rows.scores.ndim > 1:
             raise InvalidInput("Without a model_id, send one score for each row.", field="scores")
         rule = "must be a probability from 0 to 1. For raw scores, name the model with model_id."
-        require("scores", (rows.scores >= 0) & (rows.scores <= 1), rule)
+        with rows.located():
+            require("scores", (rows.scores >= 0) & (rows.scores <= 1), rule)
         return Subject(left := performing(rows), left.scores, excluded=excluded(rows))
     version = find_version(context, request.read)
     calibration = version.record.calibration_data.dataset
@@ -118,8 +132,21 @@ def fitted_share(context: Context, version: StoredVersion, data: Dataset) -> flo
         return 0.0
     if data.stored_as == fitted_on.dataset:
         return 1.0
-    fitted = stored_data(context, fitted_on.dataset).rows
-    return shared_share(Book(data.rows, pipeline.scale).sample, Book(fitted, pipeline.scale).sample)
+    judged = Book(data.rows, pipeline.scale)
+    fitted = Book(stored_data(context, fitted_on.dataset).rows, pipeline.scale)
+    return _share_by_period(judged, fitted) or shared_share(judged.sample, fitted.sample)
+
+
+def _share_by_period(judged: Book, fitted: Book) -> float:
+    """Periods give an overlap away where scores are too few or too tied to show it."""
+    if judged.rows.periods is None or fitted.rows.periods is None:
+        return 0.0
+    shared = judged.rows.periods.isin(fitted.rows.periods.names)
+    if not shared.any() or not is_among(
+        Sample.of(judged.rows[shared], judged.scale), fitted.sample
+    ):
+        return 0.0
+    return float(judged.rows.obligors[shared].sum() / judged.rows.obligors.sum())
 
 
 def _through(context: Context, version: StoredVersion, data: Dataset, request: Judged) -> Subject:

@@ -56,8 +56,9 @@ def cohort_data(context: Context, request: OutcomesRequest) -> tuple[Dataset, tu
         is_first = ~chosen
         is_first[np.flatnonzero(chosen)[firsts]] = True
         rule = "repeats an earlier id. Send one row for each obligor, not for each facility."
-        require("ids", is_first, rule, code="duplicate_id")
-    return data if chosen.all() else Dataset(rows[chosen]), warnings
+        with rows.located():
+            require("ids", is_first, rule, code="duplicate_id")
+    return data if chosen.all() else Dataset(rows.only(chosen)), warnings
 
 
 def _in_period(request: OutcomesRequest, rows: Rows) -> tuple[BoolArray, tuple[str, ...]]:

@@ -26,6 +26,16 @@ if TYPE_CHECKING:
 UNDERSTOOD = "Calibrant-Understood"
 _MOST_NAMES, _LONGEST_NAME = 12, 24  # proxies allow some 4 kB of headers
 
+FORM_SCHEMA = {
+    "type": "object",
+    "description": "Further fields say how to read the file, as the options of POST /datasets do.",
+    "properties": {
+        "request": {"type": "string", "description": "The route's JSON, without its data."},
+        "file": {"type": "string", "format": "binary", "description": "The rows."},
+    },
+    "required": ["file"],
+}
+
 
 def is_form(request: Request) -> bool:
     return request.headers.get("content-type", "").lower().startswith("multipart/form-data")

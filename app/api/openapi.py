@@ -4,7 +4,9 @@ from typing import Any
 
 from fastapi import FastAPI
 
+from app.api.attachments import FORM_SCHEMA
 from app.schemas.common import Problem
+from app.schemas.data import Data
 
 DESCRIPTION = """
 Turns a model's raw scores into true probabilities, and keeps every change as a verifiable version.
@@ -22,6 +24,17 @@ def complete_document(app: FastAPI) -> None:
         components = document["components"]
         components["schemas"]["Problem"] = Problem.model_json_schema()
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        _offer_forms(document)
         return document
 
     app.openapi = completed  # type: ignore[method-assign]
+
+
+def _offer_forms(document: dict[str, Any]) -> None:
+    """Every route that takes data takes a file with its request too."""
+    schemas = document["components"]["schemas"]
+    for methods in document["paths"].values():
+        content = methods.get("post", {}).get("requestBody", {}).get("content", {})
+        name = content.get("application/json", {}).get("schema", {}).get("$ref", "").split("/")[-1]
+        if name and schemas[name].get("properties", {}).keys() >= Data.model_fields.keys():
+            content["multipart/form-data"] = {"schema": FORM_SCHEMA}

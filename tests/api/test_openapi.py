@@ -29,6 +29,17 @@ def test_every_route_has_a_description_and_every_example_works(tmp_path):
                 assert response.is_success, f"{method} {path}: {response.text}"
 
 
+def test_the_routes_that_take_data_offer_a_form_with_a_file(sqlite_api):
+    paths = sqlite_api.read("/openapi.json")["paths"]
+
+    def form(path):
+        return paths[path]["post"]["requestBody"]["content"].get("multipart/form-data")
+
+    for path in ("/fit", "/offset", "/masterscale", "/outcomes", "/backtest", "/plots/{kind}"):
+        assert list(form(path)["schema"]["properties"]) == ["request", "file"]
+    assert form("/inverse") is None
+
+
 def test_the_docs_page_loads_nothing_from_another_host(sqlite_api):
     addresses = re.findall(r'(?:src|href)="(.*?)"', succeeded(sqlite_api.get("/docs")).text)
 

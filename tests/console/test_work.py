@@ -134,6 +134,16 @@ def test_a_second_person_rejects_a_change_and_approves_a_policy(tmp_path):
         assert "Policy approved Four eyes: off" in text_of(history)
 
 
+def test_a_waiting_change_of_the_servers_policy_shows_among_the_approvals(tmp_path):
+    with Server(tmp_path) as server:
+        for wanted in (True, False):
+            succeeded(server.api.put("/server/policy", json={"four_eyes": wanted, "reason": "<b>"}))
+
+        shown = text_of(Visitor(server.url).get("/console/approvals"))
+
+    assert "local proposes to switch four eyes off for the whole server: <b>" in shown
+
+
 def test_whole_number_weights_are_asked_about_before_they_are_stored(visitor):
     content = "score,outcome,weight\n0.1,0,90\n0.1,1,10\n"
     asked = uploaded(visitor, content, weight="weight")

@@ -9,10 +9,12 @@ from app.api.console.forms import Form, FormDep
 from app.api.console.routing import HEAVY_READ, READ, new_router, page, part
 from app.api.routing import ContextDep
 from app.errors import InvalidInput
+from app.ledger.events import SERVER_CHAIN
 from app.schemas.common import ModelId, Read, VersionNumber
 from app.schemas.predictions import Prediction
 from app.schemas.versions import DiffQuery
 from app.services import pages
+from app.services.access.policy import show_policy
 from app.services.context import Context
 from app.services.history import proof
 from app.services.registry import diff
@@ -33,7 +35,11 @@ def models(
 
 @router.get("/console/approvals", **READ)
 def approvals(request: Request, context: ContextDep, after: ModelId | None = None) -> Response:
-    return page(request, "approvals", listing=pages.list_waiting(context, after), after=after)
+    listing, proposed = (
+        pages.list_waiting(context, after),
+        show_policy(context, SERVER_CHAIN).pending,
+    )
+    return page(request, "approvals", listing=listing, server_policy=proposed, after=after)
 
 
 @router.get(MODEL, **READ)

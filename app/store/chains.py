@@ -40,9 +40,14 @@ _HEAD = _HEADS.where(chains.c.id == bindparam("id"))
 
 def head(connection: Connection, chain: str) -> Event | None:
     """The latest event, or None where there is no such chain."""
-    row = connection.execute(_HEAD, {"id": chain}).first()
-    link = None if row is None else _head_link(row)
+    link = head_link(connection, chain)
     return link.opened() if link else None
+
+
+def head_link(connection: Connection, chain: str) -> Link | None:
+    """The same as stored. A chain that does not end where it is recorded to is refused."""
+    row = connection.execute(_HEAD, {"id": chain}).first()
+    return None if row is None else _head_link(row)
 
 
 def model_heads(
@@ -161,7 +166,7 @@ def lock(connection: Connection, keyring: Keyring, chain: str) -> LockedChain:
         .values(id=chain, length=0)
         .on_conflict_do_update(index_elements=["id"], set_={"length": chains.c.length})
     )
-    link = _head_link(connection.execute(_HEAD, {"id": chain}).one())
+    link = head_link(connection, chain)
     now = datetime.now(UTC)
     if link is None:
         return LockedChain(connection, keyring, chain, now, 0, Standing(), GENESIS)

@@ -51,9 +51,8 @@ def read_register(
     connection: Connection, keyring: Keyring, known: KeyRegister | None = None
 ) -> KeyRegister:
     """The keys as they are now. Costs one look-up where `known` is still current."""
-    length = chains.lengths(connection, SERVER_CHAIN).get(SERVER_CHAIN, 0)
-    latest = [link.hash for link in chains.links(connection, SERVER_CHAIN, after=length - 1)]
-    if known and latest == [known.last_hash]:
+    head = chains.head_link(connection, SERVER_CHAIN)
+    if known and known.last_hash == (head.hash if head else GENESIS):
         return known
     keys: dict[str, Key] = {}
     last_hash, trusted = GENESIS, keyring.trusted_keys
@@ -71,7 +70,6 @@ def read_register(
             keys[key_hash] = Key.model_validate(event.details | {"created_at": event.at})
         elif event.action == "revoke_key":
             keys[key_hash] = keys[key_hash].model_copy(update={"revoked_at": event.at})
-    chains.head(connection, SERVER_CHAIN)  # refuses a chain whose last events were cut off
     return KeyRegister(keys, last_hash)
 
 

@@ -18,6 +18,8 @@ from cachetools import LRUCache
 from app.errors import Unavailable
 
 LEASE_SECONDS = 0.05
+# A lease in use is renewed before it ends, so that steady traffic never waits for the database.
+RENEW_AFTER_SECONDS = 0.04
 # How long to wait for the database before serving what is known, flagged as stale.
 PATIENCE_SECONDS = 2.0
 # How long to wait for it where there is nothing to serve instead.
@@ -77,21 +79,27 @@ class Leases(Generic[Value]):
                     raise
                 self._note_database(is_down=True)
                 return Lease(lease.value, lease.started, stale=True)
+        if lease.started + RENEW_AFTER_SECONDS <= asked:
+            self._renewal(name)
         return lease
 
     async def _renewed(self, name: str, patience: float | None) -> Lease[Value]:
         """Patience runs from the start of the read, so a read that hangs delays only the first."""
+        renewal, started = self._renewal(name)
+        left = None if patience is None else max(0.0, started + patience - time.monotonic())
+        if not (await asyncio.wait([renewal], timeout=left))[0]:
+            raise TimeoutError
+        return renewal.result()
+
+    def _renewal(self, name: str) -> tuple[asyncio.Task[Lease[Value]], float]:
+        """The read that is under way, or a new one, and when it started."""
         if name not in self._renewals:
             started = time.monotonic()
             renewal = asyncio.create_task(self._renew(name, started))
             # Those who waited may have given up; their error is then no news for the log.
             renewal.add_done_callback(lambda done: done.cancelled() or done.exception())
             self._renewals[name] = renewal, started
-        renewal, started = self._renewals[name]
-        left = None if patience is None else max(0.0, started + patience - time.monotonic())
-        if not (await asyncio.wait([renewal], timeout=left))[0]:
-            raise TimeoutError
-        return renewal.result()
+        return self._renewals[name]
 
     async def _renew(self, name: str, started: float) -> Lease[Value]:
         reading = asyncio.get_running_loop().run_in_executor(self._threads, self._read, name)

@@ -56,7 +56,7 @@ def test_typed_columns_are_read(writer):
         {"outcome": [1.0, 0.5]},
         {"segment": pa.array(["a", None]).dictionary_encode()},
     ],
-    ids=str,
+    ids=lambda columns: next(iter(columns)),
 )
 def test_a_missing_or_bad_value_is_refused_at_its_row(bad):
     error = refusal(arrow({"score": [0.1, 0.2]} | bad))

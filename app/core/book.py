@@ -90,6 +90,17 @@ class Book:
         unshifted = self.probabilities(pipeline, Pipeline.before_offset)
         return solve_offset(unshifted, self.rows.mass, target_mean)
 
+    def scale_warnings(self, pipeline: Pipeline) -> tuple[str, ...]:
+        """Points and logits have no bounds, so only their range gives a wrong column away."""
+        share = pipeline.extrapolated(self.rows.scores) / len(self.rows)
+        if share <= 0.5:
+            return ()
+        least, greatest = pipeline.calibrator.score_range
+        return (
+            f"{share:.0%} of the rows lie outside the fitted scores, {least:.6g} to "
+            f"{greatest:.6g}. Check that they are this model's raw scores.",
+        )
+
     def guardrails(self, pipeline: Pipeline) -> Guardrails | None:
         """Of the best estimate, before margins and floor; None without outcomes."""
         if self.rows.outcomes is None:

@@ -15,7 +15,7 @@ from app.core.methods.method import Fit, Method, OptionValue
 from app.core.rows import Rows
 from app.core.sample import Sample
 from app.core.scale import Scale
-from app.errors import InvalidInput, quoted
+from app.errors import InvalidInput, listed, quoted
 
 MAX_MEMBERS = 100
 NOT_MONOTONE = (
@@ -135,7 +135,10 @@ def fit_ensemble(
         map=shape,
         score_range=(min(ranges), max(ranges)),
         monotone=shape.is_monotone(scale.sign),
-        interpretation=(f"The mean of {len(names)} {method} maps, one for each member's scores.",),
+        interpretation=(
+            f"The mean of {len(names)} {method} maps, one for each member's scores.",
+            f"Each row gives them in this order: {listed(names)}.",
+        ),
         notes=tuple(notes),
         bounds=_mean_bounds(names, [fit.bounds for fit in fits if fit.bounds]),
     )

@@ -25,6 +25,7 @@ class Calibrator(Answer):
     options: dict[str, JsonValue]
     parameters: dict[str, JsonValue]
     monotone: bool
+    members: tuple[str, ...] = Field(description="An ensemble takes its scores in this order.")
 
 
 class VersionSummary(Answer):

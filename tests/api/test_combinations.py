@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.console.visitor import Visitor, text_of
 from tests.support.servers import refused, succeeded
 
 # Each score has exactly the rate that it states.
@@ -120,3 +121,34 @@ def test_a_change_says_when_it_brings_a_scheduled_one_forward(sqlite_api, days, 
     )
 
     assert any("takes version 2 live" in each for each in version["warnings"]) == warned
+
+
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [("/offset", {"delta": 0.1}), ("/outcomes", {"period": "2024"}), ("/evaluate", {})],
+)
+def test_probabilities_sent_to_a_model_of_points_are_flagged(sqlite_api, path, fields):
+    points = EXACT | {"scores": [700, 700, 650, 650, 600, 600]}
+    model = sqlite_api.fit(score_type="points", higher_is="safer", **points)
+
+    for data, flagged in ((points, False), (EXACT, True)):
+        answer = sqlite_api.do(
+            path, model_id=model, **data, **fields, headers={"idempotency-key": f"{model}{flagged}"}
+        )
+        warning = "100% of the rows lie outside the fitted scores, 600 to 700."
+        assert any(warning in each for each in answer["warnings"]) == flagged
+
+
+def test_an_ensemble_says_in_which_order_it_takes_scores_and_can_be_looked_up(sqlite_api):
+    members = ["trees"] * 6 + ["linear"] * 6
+    outcomes = [1, 0] * 6
+    counts = [*EXACT["counts"], 200, 800, 400, 600, 600, 400]
+    data = {"scores": EXACT["scores"] * 2, "outcomes": outcomes, "counts": counts}
+    model = sqlite_api.fit(method="isotonic", members=members, **data)
+
+    version = sqlite_api.read(f"/models/{model}/versions/1")
+    page = Visitor(sqlite_api.base_url).submit(f"/console/models/{model}/look-up", scores="0.1 50%")
+
+    assert version["calibrator"]["members"] == ["linear", "trees"]
+    assert "PD 35.0000%" in text_of(page)  # the mean of 20% and 50%
+    assert "Raw score 0.1, 0.5" in text_of(page)

@@ -12,7 +12,7 @@ from app.errors import InvalidInput
 from app.ledger.events import SERVER_CHAIN
 from app.schemas.common import ModelId, Read, VersionNumber
 from app.schemas.predictions import Prediction
-from app.schemas.versions import DiffQuery
+from app.schemas.versions import DiffQuery, Version
 from app.services import pages
 from app.services.access.policy import show_policy
 from app.services.context import Context
@@ -110,6 +110,18 @@ def look_up(request: Request, model_id: ModelId, form: FormDep, context: Context
 def _looked_up(context: Context, model_id: str, form: Form) -> pages.LookUp:
     read = Read(model_id=model_id, as_of=form.instant("as_of", time.max))
     version = pages.open_version(context, read)
+    scores: list[float] | list[list[float]]
+    if version.calibrator.members:
+        typed = form.required("scores").split()
+        scores = [[_score_in(Form({"scores": each}), version) for each in typed]]
+    else:
+        scores = [_score_in(form, version)]
+    segment = form.text("segments")
+    asked = Prediction(**dict(read), scores=scores, segments=[segment] if segment else None)
+    return pages.look_up(context, version, asked)
+
+
+def _score_in(form: Form, version: Version) -> float:
     in_percent = (form.text("scores") or "").endswith("%") and version.score_type == "probability"
     score = form.percent("scores", closed=True) if in_percent else form.number("scores")
     if version.score_type == "probability" and not 0 <= score <= 1:
@@ -117,9 +129,7 @@ def _looked_up(context: Context, model_id: str, form: Form) -> pages.LookUp:
             "This model's scores run from 0 to 1. Type 0.031, or 3.1% with its sign.",
             field="scores",
         )
-    segment = form.text("segments")
-    asked = Prediction(**dict(read), scores=[score], segments=[segment] if segment else None)
-    return pages.look_up(context, version, asked)
+    return score
 
 
 def _version_in(form: Form, name: str, versions: int) -> int:

@@ -82,7 +82,7 @@ def with_impact(draft: Draft, basis: Basis, request: ChangeOnBook, chosen: Chose
     before = basis.required_parent().pipeline
     found = impact_of(chosen.book, before, draft.pipeline, request.lgd, request.capital.rule())
     record = ImpactRecord(**vars(found), sample=chosen.source, dataset=chosen.data.id)
-    warnings = draft.warnings
+    warnings = draft.warnings + chosen.book.scale_warnings(draft.pipeline)
     if found.excluded:
         warnings += (f"{found.excluded:,} obligors are in default already, and were left out.",)
     return replace(

@@ -68,6 +68,8 @@ class Subject:
             )
         if self.excluded:
             warnings.append(f"Left out as in default already: {counted(self.excluded, 'obligor')}.")
+        if version:
+            warnings += Book(self.rows, version.pipeline.scale).scale_warnings(version.pipeline)
         if self.is_conservative:
             warnings.append(
                 f"{self.name} has margins or a floor, which raise probabilities on purpose. Before "

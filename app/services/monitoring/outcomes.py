@@ -144,6 +144,7 @@ def _summarised(
     book = Book(data.rows, version.pipeline.scale)
     development = calibration_book(context, version).book
     summary = summarise_cohort(book, version.pipeline, development)
+    warnings += book.scale_warnings(version.pipeline)
     share = fitted_share(context, version, data)
     # Ratings can stay as they were for a year, so it takes the same outcomes to be in-sample.
     in_sample = share > 0 and is_among(book.sample, development.sample)

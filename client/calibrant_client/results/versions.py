@@ -34,6 +34,7 @@ class Calibrator(Result):
     options: dict[str, Any]
     parameters: dict[str, Any]
     monotone: bool
+    members: list[str]
 
 
 class Candidate(Result):

@@ -156,21 +156,32 @@ def excess(records: pd.DataFrame, loss: str) -> pd.DataFrame:
 
 def report(records: pd.DataFrame) -> None:
     log_loss, brier = excess(records, "log loss"), excess(records, "Brier")
-    fitted = records.groupby("by").size() / records.groupby("by").size().max()
-    print("| calibrator | log loss, mean | worst | Brier, mean | worst | refused |")
-    print("|---|--:|--:|--:|--:|--:|")
-    for name in log_loss:
-        figures = (
-            log_loss[name].mean(),
-            log_loss[name].max(),
-            brier[name].mean(),
-            brier[name].max(),
-        )
-        print(f"| {name} |", *(f"{x:+.1%} |" for x in figures), f"{1 - fitted[name]:.1%} |")
-    print("\n| the selector's log loss | rows |", *(f"{model} |" for model in MODELS))
-    print("|---|--:|" + "--:|" * len(MODELS))
-    for (data, rows), line in log_loss["select"].unstack().iterrows():
-        print(f"| {data} | {rows:,} |", *(f"{line[model]:+.1%} |" for model in MODELS))
+    selector = pd.DataFrame({"log loss": log_loss["select"], "Brier": brier["select"]})
+    fitted = records.groupby("by").size()
+    calibrators = {
+        "log loss, mean": log_loss.mean(),
+        "log loss, worst": log_loss.max(),
+        "Brier, mean": brier.mean(),
+        "Brier, worst": brier.max(),
+    }
+    refused = (1 - fitted / fitted.max()).map("{:.1%}".format)
+    print_table("calibrator", percentages(pd.DataFrame(calibrators)).assign(refused=refused))
+    print_table("data set", percentages(selector.groupby("data").mean()))
+    print_table("calibration rows", percentages(selector.groupby("rows").mean()))
+    cases = percentages(selector).agg(" / ".join, axis=1).unstack()[list(MODELS)]
+    print_table("data set, rows", cases.set_axis([f"{data}, {n}" for data, n in cases.index]))
+
+
+def percentages(table: pd.DataFrame) -> pd.DataFrame:
+    return table.map(lambda share: f"{share:+z.1%}".replace("-", "\N{MINUS SIGN}"))
+
+
+def print_table(corner: str, table: pd.DataFrame) -> None:
+    print(f"| {corner} |", *(f"{column} |" for column in table))
+    print("|---|" + "--:|" * len(table.columns))
+    for name, line in table.iterrows():
+        print(f"| {name} |", *(f"{cell} |" for cell in line))
+    print()
 
 
 if __name__ == "__main__":

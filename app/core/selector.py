@@ -27,11 +27,12 @@ DEFAULT_MENU = (
 )
 MAX_CANDIDATES = 50
 
-# With few events, folds are too noisy to stop a flexible method from winning by luck, while one
-# standard error is so wide that the simplest wins where it is plainly worse. The default menu
-# guards against both; benchmarks/quality.py measures the effect.
+# With few events, folds are too noisy to stop a method from winning by luck, and cannot see that a
+# fit is too sure where the classes happen to be separated. The default menu then lets only methods
+# win that are smoothed against certainty. benchmarks/quality.py measures the effect.
 FEW_EVENTS = 100
-LEAST_EVENTS = {"beta": 15, "cir": 15, "ivap": 15, "histogram": FEW_EVENTS, "isotonic": FEW_EVENTS}
+LEAST_EVENTS = {"platt": 0, "beta": 15, "ivap": 15}  # every other method needs FEW_EVENTS
+FEW_EVENTS_OPTIONS = {"platt": {"smoothing": "jeffreys"}, "beta": {"smoothing": "jeffreys"}}
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,8 @@ def select(
 ) -> Selection:
     """Pick the simplest candidate within one standard error of the best, paired by fold."""
     judge = criterion_named(criterion)
-    trials = [_Trial(candidate) for candidate in _checked_menu(sample, candidates)]
+    menu = _default_menu(sample) if candidates is None else _checked_menu(candidates)
+    trials = [_Trial(candidate) for candidate in menu]
     if not 2 <= folds <= MAX_FOLDS:
         raise InvalidInput(f"folds must be from 2 to {MAX_FOLDS}.", field="folds")
     if not 0 <= seed <= MAX_SEED:
@@ -95,16 +97,14 @@ def select(
             progress((finished + done / len(trials)) / (folds + 1))
         del others, fold  # before the next pair is built beside them
     trials.sort(key=lambda trial: (trial.mean, trial.complexity))
-    standard_errors = 1.0
     fewer, name = sample.rarer_class
     if candidates is None and fewer < FEW_EVENTS:
-        _pass_over_flexible(trials, fewer, name)
-        standard_errors = 0.5
+        _pass_over_unsafe(trials, fewer, name)
         notes += (
-            f"With only {fewer} {name}, the most flexible methods were passed over, and a simpler "
-            "one had to be within half a standard error of the best.",
+            f"With only {fewer} {name}, methods that could win by luck were passed over. "
+            "Name the candidates to let any of them win.",
         )
-    winner, calibrator = _choose(trials, standard_errors)
+    winner, calibrator = _choose(trials)
     standings = tuple(trial.standing(trial is winner) for trial in trials)
     return Selection(calibrator, criterion, standings, folds, notes)
 
@@ -161,15 +161,15 @@ class _Trial:
         )
 
 
-def _pass_over_flexible(trials: Sequence[_Trial], fewer: int, name: str) -> None:
+def _pass_over_unsafe(trials: Sequence[_Trial], fewer: int, name: str) -> None:
     eligible = [trial for trial in trials if not trial.passed_over]
-    needs = [LEAST_EVENTS.get(trial.candidate.method, 0) for trial in eligible]
+    needs = [LEAST_EVENTS.get(trial.candidate.method, FEW_EVENTS) for trial in eligible]
     for trial, least in zip(eligible, needs, strict=True):
         if least > max(fewer, min(needs)):  # one at least must be left
             trial.passed_over = f"It needs at least {least} {name}, unless named in candidates."
 
 
-def _choose(ranked: Sequence[_Trial], standard_errors: float) -> tuple[_Trial, Calibrator]:
+def _choose(ranked: Sequence[_Trial]) -> tuple[_Trial, Calibrator]:
     eligible = [(t, t.calibrator) for t in ranked if t.calibrator and not t.passed_over]
     if not eligible:
         reasons = " ".join(f"{quoted(t.candidate.name)}: {t.passed_over}" for t in ranked[:4])
@@ -179,7 +179,7 @@ def _choose(ranked: Sequence[_Trial], standard_errors: float) -> tuple[_Trial, C
             field="candidates",
         )
     best = eligible[0][0]
-    close = [pair for pair in eligible if _is_close(pair[0], best, standard_errors)]
+    close = [pair for pair in eligible if _is_close(pair[0], best)]
     winner, calibrator = min(close, key=lambda pair: pair[0].complexity)
     for trial, _ in eligible:
         if trial.mean < winner.mean:
@@ -187,16 +187,20 @@ def _choose(ranked: Sequence[_Trial], standard_errors: float) -> tuple[_Trial, C
     return winner, calibrator
 
 
-def _is_close(trial: _Trial, best: _Trial, standard_errors: float) -> bool:
+def _is_close(trial: _Trial, best: _Trial) -> bool:
     differences = np.subtract(trial.scores, best.scores)
     standard_error = differences.std(ddof=1) / math.sqrt(len(differences))
-    return bool(differences.mean() <= standard_errors * standard_error + 1e-14)
+    return bool(differences.mean() <= standard_error + 1e-14)
 
 
-def _checked_menu(sample: Sample, candidates: Sequence[Candidate] | None) -> Sequence[Candidate]:
-    if candidates is None:
-        points = sample.scale.score_type == "points"
-        return [Candidate(m, m) for m in DEFAULT_MENU if METHODS[m].takes_points or not points]
+def _default_menu(sample: Sample) -> Sequence[Candidate]:
+    points = sample.scale.score_type == "points"
+    methods = [method for method in DEFAULT_MENU if METHODS[method].takes_points or not points]
+    options = FEW_EVENTS_OPTIONS if sample.rarer_class[0] < FEW_EVENTS else {}
+    return [Candidate(method, method, options.get(method)) for method in methods]
+
+
+def _checked_menu(candidates: Sequence[Candidate]) -> Sequence[Candidate]:
     names = {candidate.name for candidate in candidates}
     if not 1 <= len(names) == len(candidates) <= MAX_CANDIDATES:
         raise InvalidInput(

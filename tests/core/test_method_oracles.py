@@ -50,6 +50,21 @@ def test_weighted_platt_agrees_with_statsmodels():
     assert platt.calibrator.parameters == near({"a": a, "b": b})
 
 
+@pytest.mark.parametrize(
+    ("method", "smoothing", "added"),
+    [("platt", "jeffreys", 0.5), ("beta", "jeffreys", 0.5), ("beta", "laplace", 1)],
+)
+def test_a_smoothed_fit_agrees_with_statsmodels(method, smoothing, added):
+    data = drawn()
+    s, events = data["scores"], data["outcomes"].sum()
+    high, low = (events + added) / (events + 2 * added), added / (400 - events + 2 * added)
+    columns = logit(s) if method == "platt" else np.column_stack([np.log(s), -np.log1p(-s)])
+    targets = np.where(data["outcomes"], high, low)
+    expected = sm.GLM(targets, sm.add_constant(columns), sm.families.Binomial()).fit().predict()
+
+    assert_allclose(fitted(data, method, smoothing=smoothing).predict(s), expected, atol=1e-7)
+
+
 def test_weighted_linear_isotonic_agrees_with_scikit_learn_between_scores():
     data = drawn(digits=2) | {"weights": np.random.default_rng(1).lognormal(size=400)}
     peer = IsotonicRegression(out_of_bounds="clip")

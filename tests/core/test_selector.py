@@ -3,10 +3,11 @@ import pytest
 from scipy.special import expit, logit
 from sklearn.metrics import log_loss
 
+from app.core.calibrator import fit_calibrator
 from app.core.criteria import CRITERIA
 from app.core.folds import split
 from app.core.scale import Scale
-from app.core.selector import Candidate, select
+from app.core.selector import DEFAULT_MENU, Candidate, select
 from tests.core.cases import SAFER_POINTS, drawn, fitted, near, refusal, sample_of, three_groups
 
 
@@ -100,7 +101,9 @@ def test_few_events_mean_fewer_folds_and_one_event_is_refused():
 def test_a_candidate_that_fails_is_reported_and_passed_over():
     scores = np.arange(1, 21) / 21
 
-    standings = by_name(select(sample_of({"scores": scores, "outcomes": scores > 0.5})))
+    sample = sample_of({"scores": scores, "outcomes": scores > 0.5})
+
+    standings = by_name(select(sample, menu("platt", "beta")))
 
     assert standings["beta"].mean is None
     assert "no finite best fit" in standings["beta"].passed_over
@@ -165,6 +168,45 @@ def test_with_few_events_a_flexible_method_wins_only_if_it_was_named():
     assert "only 60 events" in by_default.notes[0]
     assert by_default.calibrator.method != "isotonic"
     assert named.calibrator.method == "isotonic"
+
+
+@pytest.mark.parametrize(
+    ("events", "may_win"),
+    [
+        (14, {"platt"}),
+        (15, {"platt", "beta", "ivap"}),
+        (99, {"platt", "beta", "ivap"}),
+        (100, set(DEFAULT_MENU)),
+    ],
+)
+@pytest.mark.parametrize("rare", [1, 0])
+def test_the_rarer_class_decides_which_methods_may_win(events, may_win, rare):
+    scores = np.repeat([0.1, 0.3, 0.6], 2)
+    counts = [2, 500, 4, 300, events - 6, 200]
+    data = {"scores": scores if rare else 1 - scores, "outcomes": [rare, 1 - rare] * 3}
+
+    standings = select(sample_of(data | {"counts": counts})).candidates
+
+    assert {s.name for s in standings if "at least" not in (s.passed_over or "")} == may_win
+
+
+def test_classes_separated_by_chance_do_not_make_the_winner_sure():
+    scores = np.arange(1, 201) / 201
+    # A slight overlap in every fold: plain maximum likelihood fits a step, down to 1e-12.
+    outcomes = np.isin(np.arange(200), [167, 169, *range(171, 200)])
+
+    winner = select(sample_of({"scores": scores, "outcomes": outcomes})).calibrator
+
+    assert winner.map.apply(np.array([0.7]))[0] > 1e-3
+
+
+@pytest.mark.parametrize("n", [30, 100, 200, 2000])
+def test_the_winner_is_the_fit_of_its_own_method_and_options(n):
+    sample = sample_of(distorted(lambda z: np.maximum(z, 0) * 2 - 2, n))
+
+    winner = select(sample).calibrator
+
+    assert winner.to_dict() == fit_calibrator(sample, winner.method, winner.options).to_dict()
 
 
 def test_a_flexible_method_wins_with_few_events_where_nothing_else_fits():

@@ -1,5 +1,7 @@
 """Beta calibration: a slope for each tail. Kull, Silva Filho and Flach (2017), AISTATS."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import log_expit
 
@@ -9,14 +11,17 @@ from app.core.logistic import fit_logistic, log_likelihood
 from app.core.maps import BetaCurve, Line
 from app.core.methods.axis import SEPARATED, Axis, centre_in_place
 from app.core.methods.method import Choice, Fit, Method, no_optimum
+from app.core.methods.smoothing import PRIORS, smoothed_events
 from app.core.methods.temperature import slope_through_origin
 from app.core.methods.wording import slope_sentence
 from app.core.sample import Sample
 
 
-def fit_beta(sample: Sample, *, variant: str) -> Fit:
+def fit_beta(sample: Sample, *, variant: str, smoothing: str) -> Fit:
     """Fit logit g = a·ln s − b·ln(1 − s) + c, with neither slope against the scale's direction."""
     axis = Axis.of(sample)
+    if smoothing != "none":
+        sample = replace(sample, event_weight=smoothed_events(sample, smoothing))
     # Two scores cannot tell a from b.
     if variant != "abm" or len(sample) == 2:
         line = _one_slope(sample, axis, variant)
@@ -93,4 +98,9 @@ def _best_on_a_bound(
     return (level, slope, 0.0) if column is low else (level, 0.0, slope)
 
 
-BETA = Method("beta", fit_beta, {"variant": Choice("abm", ("ab", "a"))}, takes_points=False)
+BETA = Method(
+    "beta",
+    fit_beta,
+    {"variant": Choice("abm", ("ab", "a")), "smoothing": Choice("none", tuple(PRIORS))},
+    takes_points=False,
+)

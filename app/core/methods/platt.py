@@ -5,26 +5,18 @@ from scipy.special import expit
 from app.core.logistic import fit_logistic
 from app.core.maps import Line, Logistic
 from app.core.methods.axis import Axis, centre_in_place
-from app.core.methods.method import Fit, Method, no_optimum
+from app.core.methods.method import Choice, Fit, Method, no_optimum
+from app.core.methods.smoothing import smoothed_events
 from app.core.methods.wording import slope_sentence
 from app.core.sample import Sample
 
 
-def platt_map(sample: Sample) -> tuple[Logistic, Line]:
-    """Fit σ(a·z + b) to targets drawn in from 0 and 1, which keeps the optimum finite.
-
-    Platt (1999), Probabilistic outputs for support vector machines.
-    """
+def platt_map(sample: Sample, smoothing: str) -> tuple[Logistic, Line]:
+    """Fit σ(a·z + b) to smoothed targets."""
     axis = Axis.of(sample)
-    events = sample.total_event_weight
-    high, low = (events + 1) / (events + 2), 1 / (sample.total_weight - events + 2)
     z = axis.z()
     centre = centre_in_place(z)
-    # high·events + low·(weight − events), in one array.
-    targets = sample.event_weight * (high / low - 1)
-    targets += sample.weight
-    targets *= low
-    fit = fit_logistic([z], sample.weight, targets)
+    fit = fit_logistic([z], sample.weight, smoothed_events(sample, smoothing))
     if fit is None:
         raise no_optimum("platt", "the scores are too close together, or a few lie too far out")
     level, slope = fit.coefficients.tolist()
@@ -32,8 +24,8 @@ def platt_map(sample: Sample) -> tuple[Logistic, Line]:
     return axis.map(line), line
 
 
-def fit_platt(sample: Sample) -> Fit:
-    shape, line = platt_map(sample)
+def fit_platt(sample: Sample, *, smoothing: str) -> Fit:
+    shape, line = platt_map(sample, smoothing)
     sentences = [slope_sentence(line.slope, sample.scale)]
     if sample.scale.score_type != "points":
         sentences.append(
@@ -43,4 +35,4 @@ def fit_platt(sample: Sample) -> Fit:
     return Fit(shape, {"a": line.slope, "b": line.intercept}, tuple(sentences))
 
 
-PLATT = Method("platt", fit_platt)
+PLATT = Method("platt", fit_platt, {"smoothing": Choice("laplace", ("jeffreys",))})

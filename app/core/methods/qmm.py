@@ -37,7 +37,7 @@ def fit_qmm(sample: Sample, *, target_mean: float | None, accuracy_ratio: float 
         return level, expit(level + tilt)
 
     def implied(slope: float) -> float:
-        return _accuracy_ratio(mean, knot_ranks @ curve(slope)[1])
+        return _accuracy_ratio(mean, float(knot_ranks @ curve(slope)[1]))
 
     if not 1e-9 < wanted < implied(STEEPEST):
         raise InvalidInput(
@@ -104,7 +104,10 @@ def _spread(scores: FloatArray, knots: IntArray, amounts: list[FloatArray]) -> l
     low, high = places[knots][left], places[knots][left + 1]
     along = np.divide(places - low, high - low, np.zeros(len(scores)), where=high > low)
     return [
-        np.bincount(left, amount * (1 - along), len(knots)) + np.bincount(left + 1, amount * along)
+        np.add(
+            np.bincount(left, amount * (1 - along), len(knots)),
+            np.bincount(left + 1, amount * along),
+        )
         for amount in amounts
     ]
 

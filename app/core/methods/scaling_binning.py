@@ -12,7 +12,7 @@ from app.core.sample import Sample
 
 
 def fit_scaling_binning(sample: Sample, *, bins: int) -> Fit:
-    curve, line = platt_map(sample)
+    curve, line = platt_map(sample, "laplace")
     scores, fitted = sample.raw_scores, sample.weight.copy()
     for first in range(0, len(sample), BLOCK):
         fitted[first : first + BLOCK] *= curve.apply(scores[first : first + BLOCK])

@@ -17,6 +17,7 @@ SCORING = {"POST /predict", "POST /inverse", "POST /attribute", "GET /metrics"}
 # These store something, unless they are previews.
 CHANGES = {"POST /fit", "POST /select", "POST /offset", "POST /masterscale", "POST /conservatism"}
 ANALYSTS = {"POST /activate", "POST /withdraw", "POST /datasets", "POST /outcomes"}
+ANALYSTS |= {"POST /outcomes/withdraw"}
 
 
 def roles_for(route):

@@ -6,6 +6,9 @@ import resource
 import signal
 import socket
 import sys
+import time
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -143,15 +146,22 @@ def test_each_limit_refuses_under_a_cap_on_memory_and_time(tmp_path):
         assert code("/predict", start + b"[" + b"0," * 10**5 + b"0]}", 413) == "too_many_rows"
         assert code("/activate", b" " * (2**20 + 1), 413) == "body_too_large"
 
+        more = {"model_id": model, "scores": [0.123456789] * 50_000}
+
+        def refusal_beside_stalled_requests(path, count, sent):
+            """None if the request got in ahead of one of those that were to keep it out."""
+            with ExitStack() as stalled:
+                for _ in range(count):
+                    connection = stalled.enter_context(started_request(server, path, limit))
+                    with suppress(OSError):  # the last try's may still hold the memory
+                        connection.sendall(b" " * sent)
+                time.sleep(0.5)
+                answer = api.ask(path, **more)
+                api.predict(model, [0.1])
+                return answer if answer.status_code == 429 else None
+
         # Two at work and one waiting fill the queue; two of the largest bodies fill the memory.
         for path, count, sent in (("/fit", 3, 0), ("/predict", 2, limit - 2)):
-            stalled = [started_request(server, path, limit) for _ in range(count)]
-            for connection in stalled:
-                connection.sendall(b" " * sent)
-            more = {"model_id": model, "scores": [0.123456789] * 50_000}
-            eventually(lambda path=path, more=more: api.ask(path, **more).status_code == 429)
-            assert api.ask(path, **more).headers["retry-after"]
-            api.predict(model, [0.1])
-            for connection in stalled:
-                connection.close()
-            eventually(lambda path=path, more=more: api.ask(path, **more).status_code != 429)
+            refusal = eventually(partial(refusal_beside_stalled_requests, path, count, sent))
+            assert refusal.headers["retry-after"]
+            eventually(lambda path=path: api.ask(path, **more).status_code != 429)

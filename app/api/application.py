@@ -71,6 +71,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         lifespan=lifespan,
         exception_handlers=dict.fromkeys(handled, problems.handle),
         redirect_slashes=False,
+        # FastAPI's own could export what callers sent, and costs each request a tenth of its time.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.context = context
     app.state.serving = Serving(context)

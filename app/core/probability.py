@@ -27,9 +27,8 @@ def bounded(probabilities: FloatArray) -> FloatArray:
 
 def log_odds(probabilities: FloatArray) -> FloatArray:
     """The logit of probabilities strictly between 0 and 1, at a third of scipy's cost."""
-    odds: FloatArray = _ONE - probabilities
-    np.divide(probabilities, odds, odds)
-    return np.log(odds, odds)
+    logits: FloatArray = np.log(probabilities / (_ONE - probabilities))
+    return logits
 
 
 def odds_divisor(delta: float) -> float:

@@ -55,6 +55,8 @@ class Scale:
 
 
 def all_within(scores: FloatArray, least: float, greatest: float) -> bool:
+    if scores.size == 1:
+        return bool(least <= scores.item() <= greatest)
     # argmin and argmax find a NaN too, and on a few scores cost a third of min and max.
     return not scores.size or (
         least <= scores.item(scores.argmin()) and scores.item(scores.argmax()) <= greatest

@@ -3,6 +3,7 @@
 import secrets
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 
 from sqlalchemy import Connection
 
@@ -32,7 +33,11 @@ class KeyRegister:
             raise Unauthenticated("The key is unknown or revoked. Ask an admin for a new one.")
         if key.expires_at and key.expires_at <= datetime.now(UTC):
             raise Unauthenticated("The key has expired. Ask an admin for a new one.")
-        return Caller(key.name, key.role, key.models, key.issuers)
+        return self._callers[key_hash]
+
+    @cached_property
+    def _callers(self) -> dict[str, Caller]:
+        return {h: Caller(k.name, k.role, k.models, k.issuers) for h, k in self.keys.items()}
 
     def unrevoked(self, name: str) -> str | None:
         """The hash of the key of that name. Letter case does not make a second person."""

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from cachetools import LRUCache
+from cachetools import FIFOCache
 
 from app.errors import Unavailable
 
@@ -57,7 +57,8 @@ class Leases(Generic[Value]):
     def __init__(self, read: Callable[[str], Value], stale_seconds: float) -> None:
         self._read = read
         self._stale_seconds = stale_seconds
-        self._leases: LRUCache[str, Lease[Value]] = LRUCache(MOST_LEASES)
+        # A lease in use is renewed, so the oldest is the least used; and reading costs less.
+        self._leases: FIFOCache[str, Lease[Value]] = FIFOCache(MOST_LEASES)
         self._renewals: dict[str, tuple[asyncio.Task[Lease[Value]], float]] = {}
         # Its own, so that neither a database that hangs nor other work can starve the other.
         self._threads = ThreadPoolExecutor(MOST_READS, "leases")

@@ -29,7 +29,7 @@ def predict(version: StoredVersion, request: Prediction, max_rows: int) -> dict[
     }
     if extrapolated := pipeline.extrapolated(scores):
         answer["extrapolated"] = extrapolated
-    for extra in set(request.include or ()):
+    for extra in request.include or ():
         if extra == "interval":
             answer[extra] = np.column_stack(pipeline.interval(scores, segments))
         elif extra == "layers":

@@ -6,6 +6,7 @@ from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp
 
 from app.api import problems
 from app.api.background import lifespan
@@ -57,6 +58,14 @@ ROUTERS = (
 )
 
 
+def create_server(settings: Settings | None = None) -> ASGIApp:
+    """What uvicorn serves: the observer, then the fast lane, then the application."""
+    app = create_app(settings)
+    state = app.state
+    lane = FastLane(app, state.serving, state.tally, state.budget, state.context.settings)
+    return Observer(lane, state.tally)
+
+
 def create_app(settings: Settings | None = None) -> FastAPI:
     """The application, for a database that `Context.prepared` has migrated."""
     settings = settings or Settings()
@@ -71,7 +80,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         lifespan=lifespan,
         exception_handlers=dict.fromkeys(handled, problems.handle),
         redirect_slashes=False,
-        # FastAPI's own could export what callers sent, and costs each request a tenth of its time.
+        # FastAPI's own could export what callers sent. observer.py counts and logs instead.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.context = context
@@ -79,12 +88,10 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.state.offloader = Offloader(app, create_app, settings)
     app.state.worker = Worker(context, app.state.offloader.perform)
     app.state.overviews = Overviews(context)
-    app.state.tally = tally = Tally()
-    app.state.budget = budget = BodyBudget(settings.max_body_bytes)
+    app.state.tally = Tally()
+    app.state.budget = BodyBudget(settings.max_body_bytes)
     for router in ROUTERS:
         app.include_router(router)
     add_console(app)
-    app.add_middleware(FastLane, app.state.serving, tally, budget, settings)
-    app.add_middleware(Observer, tally)
     complete_document(app)
     return app

@@ -34,7 +34,7 @@ class Observer:
         self._logs_everything = log.isEnabledFor(logging.DEBUG)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or "caller" in scope.get("state", ()):  # handed over
+        if scope["type"] != "http":
             return await self._app(scope, receive, send)
         started, request_id = perf_counter(), self._id_of(scope)
         status, refusal, fault = 0, b"", None
@@ -51,7 +51,7 @@ class Observer:
         try:
             await self._app(scope, receive, noted)
         except ClientDisconnect:
-            pass
+            status = CLIENT_LEFT
         except Exception as error:
             fault = error
             if not status:

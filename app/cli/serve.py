@@ -40,7 +40,7 @@ def serve(
             folder = stack.enter_context(TemporaryDirectory(prefix="calibrant-metrics-"))
             os.environ[tally.FOLDER_VARIABLE] = folder
         uvicorn.run(
-            "app.api.application:create_app",
+            "app.api.application:create_server",
             factory=True,
             host=host,
             port=port,

@@ -58,9 +58,9 @@ ROUTERS = (
 )
 
 
-def create_server(settings: Settings | None = None) -> ASGIApp:
+def create_server(app: FastAPI | None = None) -> ASGIApp:
     """What uvicorn serves: the observer, then the fast lane, then the application."""
-    app = create_app(settings)
+    app = app or create_app()
     state = app.state
     lane = FastLane(app, state.serving, state.tally, state.budget, state.context.settings)
     return Observer(lane, state.tally)

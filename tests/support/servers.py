@@ -16,7 +16,7 @@ import numpy as np
 import orjson
 import uvicorn
 
-from app.api.application import create_server
+from app.api.application import create_app, create_server
 from app.schemas.access import KeyRequest
 from app.services.access.keys import create_key
 from app.services.context import Context
@@ -118,12 +118,14 @@ class Server(_Installation):
         super().__init__(folder, database_url, **{"heavy_workers": 0} | settings)
 
     def __enter__(self):
-        app = create_server(self.context.prepared().settings)
+        self.app = create_app(self.context.prepared().settings)
         listener = socket.socket(proto=socket.IPPROTO_TCP)
         listener.bind(("127.0.0.1", 0))
         listener.listen()
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        config = uvicorn.Config(app, log_config=None, access_log=False, proxy_headers=False)
+        config = uvicorn.Config(
+            create_server(self.app), log_config=None, access_log=False, proxy_headers=False
+        )
         self._uvicorn = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._uvicorn.run, args=([listener],), daemon=True)
         self._thread.start()

@@ -36,7 +36,7 @@ def suites() -> list[str]:
 
 
 def cells(result: Result) -> list[str]:
-    ratio = "" if result.ratio is None else f"{result.ratio:,.1f}x"
+    ratio = "" if result.ratio is None else f"{result.ratio:,.{1 if result.ratio >= 3 else 2}f}x"
     return [
         result.work,
         f"{result.rows:,}",
@@ -44,7 +44,7 @@ def cells(result: Result) -> list[str]:
         result.peer,
         "" if result.peer_seconds is None else duration(result.peer_seconds),
         f"**{ratio}, short**" if result.falls_short else ratio,
-        "" if result.target is None else f"{result.target:g}x",
+        "" if result.target is None else f"{result.target:.2g}x",
         "" if result.peak_bytes is None else f"{result.peak_bytes / 1e6:,.1f} MB",
         result.note,
     ]

@@ -53,6 +53,8 @@ def peer(name: str) -> Iterator[str]:
     port = str(free_port())
     options = ["--port", port, "--no-access-log", "--no-proxy-headers", "--no-server-header"]
     options += ["--lifespan", "off", "--log-level", "error"]
+    if name == "empty":  # the ceiling for our server, so it gets our way of writing
+        options += ["--http", "app.api.protocol:OnePacketProtocol"]
     command = [sys.executable, "-m", "uvicorn", f"benchmarks.peer_app:{name}", *options]
     with running(command, f"http://127.0.0.1:{port}") as url:
         yield url

@@ -45,6 +45,7 @@ def serve(
             host=host,
             port=port,
             workers=workers,
+            http="app.api.protocol:OnePacketProtocol",
             ws="none",
             log_config=logs.configuration(context.settings.log_level),
             access_log=False,

@@ -17,6 +17,7 @@ import orjson
 import uvicorn
 
 from app.api.application import create_app, create_server
+from app.api.protocol import OnePacketProtocol
 from app.schemas.access import KeyRequest
 from app.services.access.keys import create_key
 from app.services.context import Context
@@ -124,7 +125,11 @@ class Server(_Installation):
         listener.listen()
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         config = uvicorn.Config(
-            create_server(self.app), log_config=None, access_log=False, proxy_headers=False
+            create_server(self.app),
+            http=OnePacketProtocol,
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
         )
         self._uvicorn = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._uvicorn.run, args=([listener],), daemon=True)

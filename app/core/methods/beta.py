@@ -34,7 +34,7 @@ def fit_beta(sample: Sample, *, variant: str, smoothing: str) -> Fit:
         f"The constant is {curve.c:.4g}; calibrated scores would give 1, 1 and 0.",
     )
     notes = tuple(
-        f"The slope {name} is held at its bound of 0, so the map is flat among {tail} scores."
+        f"The slope {name} is held at its bound of 0, so the map levels off at {tail} scores."
         for name, slope, tail in (("a", curve.a, "low"), ("b", curve.b, "high"))
         if slope == 0
     )

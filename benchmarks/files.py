@@ -57,7 +57,7 @@ def reading(data: Book) -> Result:
     content, rows = written("CSV", data), len(data.scores)
     ours = partial(read_file, File(content), DatasetOptions(), Limits(rows, 2**30))
     theirs = partial(pl.read_csv, content)
-    return compare("read and check a CSV", rows, ours, "polars, with no checks", theirs, None)
+    return compare("read and check a CSV", rows, ours, "polars, with no checks", theirs, None, 2)
 
 
 def fit_file(api: Api, content: bytes, method: str = "platt") -> None:

@@ -1,6 +1,6 @@
 """Scores in, probabilities out."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
@@ -24,7 +24,7 @@ class Predictions(Answer):
     model_id: str
     version: int
     probabilities: list[float]
-    interval: list[tuple[float, float]] | None = Field(
+    interval: list[Annotated[list[float], Field(min_length=2, max_length=2)]] | None = Field(
         None, description="Venn–Abers [p0, p1] for each score."
     )
     layers: dict[str, list[float]] | None = Field(

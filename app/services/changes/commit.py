@@ -229,7 +229,7 @@ def _record(
 
 def _brought_forward(change: Change, basis: Basis, now: datetime) -> list[str]:
     """A version takes its parents live with it, whatever date they were waiting for."""
-    parent = basis.parent and basis.standing.entry_for(basis.parent.number)
+    parent = basis.standing.entry_for(basis.parent.number) if basis.parent else None
     if parent is None or not change.activate:
         return []
     return [
